@@ -19,9 +19,18 @@ import (
 // local runs swarm local to its end, and returns its summary.
 func local(tb testing.TB, args ...string) coordinator.Summary {
 	tb.Helper()
+	return startLocal(tb, args...)()
+}
+
+// startLocal starts swarm local, and returns a function that waits for its summary.
+func startLocal(tb testing.TB, args ...string) func() coordinator.Summary {
+	tb.Helper()
 	out := tb.TempDir()
-	start(tb, slices.Concat([]string{"local", "--out", out}, args)...).succeeds()
-	return readSummary(tb, out)
+	p := start(tb, slices.Concat([]string{"local", "--out", out}, args)...)
+	return func() coordinator.Summary {
+		p.succeeds()
+		return readSummary(tb, out)
+	}
 }
 
 func TestFirstRun(t *testing.T) {
