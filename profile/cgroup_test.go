@@ -60,7 +60,7 @@ func TestProfileFollowsLimits(t *testing.T) {
 	limits := files{"sys/fs/cgroup/memory.max": "1073741824\n", "sys/fs/cgroup/cpu.max": "200000 100000\n"}
 	graviton := server.with(files{"proc/cpuinfo": cpuinfo(0, 32, arm64Core("0xd0c"))})
 	for want, f := range map[Profile]files{Server: server, Unknown: server.with(limits), RPi3: graviton.with(limits)} {
-		if got, reason := Classify(f.hardware()); got != want {
+		if got, reason := classify(f.hardware()); got != want {
 			t.Errorf("got %s (%s), want %s", got, reason, want)
 		}
 	}

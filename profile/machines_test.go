@@ -43,7 +43,7 @@ func TestRealMachinesGetTheirProfiles(t *testing.T) {
 			"proc/meminfo":           meminfo(m.totalKiB<<10, m.totalKiB<<9),
 			"proc/device-tree/model": m.model + "\x00",
 		}.hardware()
-		if p, reason := Classify(h); p.String() != m.profile {
+		if p, reason := classify(h); p.String() != m.profile {
 			t.Errorf("%s is %s (%s), want %s", m.name, p, reason, m.profile)
 		}
 		if h.Cores != m.cores || h.MemoryBytes != m.totalKiB<<10 || m.model != "" && h.Name != m.model {

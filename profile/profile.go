@@ -8,7 +8,6 @@ package profile
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -17,7 +16,7 @@ import (
 // not know acts as [Unknown].
 type Profile uint32
 
-// The profiles.
+// The profiles. Every number up to Unknown is one.
 const (
 	RPi3 Profile = iota
 	RPi4With2G
@@ -55,27 +54,20 @@ func (p Profile) Batch() int { return profiles[min(p, Unknown)].batch }
 // Accumulation returns the forward passes behind one gradient.
 func (p Profile) Accumulation() int { return profiles[min(p, Unknown)].accumulation }
 
-// Names returns the profiles' names, in the order of their numbers.
-func Names() []string {
-	names := make([]string, len(profiles))
-	for i, p := range profiles {
-		names[i] = p.name
-	}
-	return names
-}
-
 // Parse returns the profile with the given name, in any letter case.
 func Parse(name string) (Profile, error) {
-	names := Names()
-	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return Unknown, fmt.Errorf("no profile is named %.40q; choose one of %s", name, strings.Join(names, ", "))
+	var names []string
+	for i, p := range profiles {
+		if strings.EqualFold(p.name, strings.TrimSpace(name)) {
+			return Profile(i), nil
+		}
+		names = append(names, p.name)
 	}
-	return Profile(i), nil
+	return Unknown, fmt.Errorf("no profile is named %.40q; choose one of %s", name, strings.Join(names, ", "))
 }
 
-// Classify returns the machine's profile, and why.
-func Classify(h Hardware) (Profile, string) {
+// classify returns the machine's profile, and why.
+func classify(h Hardware) (Profile, string) {
 	if h.MemoryBytes <= 0 {
 		return Unknown, "the size of memory could not be read"
 	}

@@ -61,7 +61,7 @@ func TestClassifyAtEachEdge(t *testing.T) {
 	} {
 		h := Hardware{MemoryBytes: c.memory, Cores: c.cores}
 		h.OS, h.Arch, _ = strings.Cut(c.system, "/")
-		if got, reason := Classify(h); got != c.want || reason == "" {
+		if got, reason := classify(h); got != c.want || reason == "" {
 			t.Errorf("%+v: got %s (%s)", c, got, reason)
 		}
 	}

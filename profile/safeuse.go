@@ -44,7 +44,7 @@ type Plan struct {
 // SafeUse returns the settings that leave a machine usable by its owner.
 func SafeUse(h Hardware) Plan {
 	var p Plan
-	p.Profile, p.ProfileReason = Classify(h)
+	p.Profile, p.ProfileReason = classify(h)
 	p.Threads, p.ThreadsReason = threads(h, p.Profile)
 	p.budgetMemory(h)
 	p.TrainGPUs, p.DeviceReason = trainingGPUs(h.GPUs)

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/swarm/swarm/internal/torch"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/worker"
 )
@@ -31,14 +34,10 @@ func workerCommand() *cobra.Command {
 				return err
 			}
 			c.Token, c.TokenFile, c.Log = token.token, token.file, logger(cmd)
-			ctx := cmd.Context()
 			if lifeline {
-				// Ctrl-C reaches the whole group, and the coordinator decides what follows.
-				signal.Ignore(os.Interrupt)
-				ctx = untilClosed(ctx, cmd.InOrStdin())
-				c.Log = c.Log.With().Str("worker", c.Name).Logger() // it shares a terminal with others
+				return runLocalWorker(cmd.Context(), c, cmd.InOrStdin())
 			}
-			return worker.Run(ctx, c)
+			return worker.Run(cmd.Context(), c)
 		},
 	}
 	f := cmd.Flags()
@@ -47,7 +46,7 @@ func workerCommand() *cobra.Command {
 	token.add(cmd)
 	f.BoolVar(&c.Insecure, "insecure", false, "join with no token and no TLS")
 	f.StringVar(&c.Name, "name", "", "this worker's name (default: the host's)")
-	f.StringVar(&c.Profile, "profile", "", "play another profile: "+strings.Join(profile.Names(), ", "))
+	f.StringVar(&c.Profile, "profile", "", "play another profile: "+strings.Join(profileNames(), ", "))
 	f.StringVar(&c.Data, "data", "", "this machine's copy of the job's data, so that only sample numbers are sent")
 	f.StringVar(&c.EvalData, "eval-data", "", "its copy of the job's --eval-data")
 	f.StringVar(&c.Tokenizer, "tokenizer", "", "its copy of the job's tokenizer, for --data")
@@ -65,7 +64,7 @@ var machineFlags = []string{"threads", "batch-size", "max-memory", "engine", "de
 
 func addMachineFlags(cmd *cobra.Command, c *worker.Config) {
 	f := cmd.Flags()
-	f.IntVar(&c.Threads, "threads", 0, "a worker's training threads (default: what is safe on this machine)")
+	f.IntVar(&c.Threads, "threads", 0, "a worker's training threads (default: what is safe on this machine; swarm local shares out all its cores)")
 	f.IntVar(&c.BatchSize, "batch-size", 0, "samples in one forward pass (default: the profile's)")
 	f.Var((*byteSize)(&c.MaxMemory), "max-memory", "a worker's memory budget, such as 512MiB (default: 70% of what is free)")
 	f.Var(oneOf(withDefault(&c.Engine, "auto"), "auto", "native", "torch"), "engine", "auto takes torch where there are a GPU and PyTorch")
@@ -75,12 +74,27 @@ func addMachineFlags(cmd *cobra.Command, c *worker.Config) {
 	f.StringVar(&c.CacheDir, "cache-dir", "", "the `folder` for frozen weights (default: swarm in the user's cache)")
 }
 
-// untilClosed returns a context that also ends with the input.
-func untilClosed(ctx context.Context, in io.Reader) context.Context {
+// runLocalWorker runs one of swarm local's workers, until lifeline closes. It
+// shares a terminal with the others and with the coordinator.
+func runLocalWorker(ctx context.Context, c worker.Config, lifeline io.Reader) error {
+	// Ctrl-C reaches the whole group, and the coordinator decides what follows.
+	signal.Ignore(os.Interrupt)
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		_, _ = io.Copy(io.Discard, in)
+		_, _ = io.Copy(io.Discard, lifeline)
 	}()
-	return ctx
+	c.Log = c.Log.With().Str("worker", c.Name).Logger()
+	err := worker.Run(ctx, c)
+	if script, ok := errors.AsType[*torch.ScriptError](err); ok { // the coordinator prints the traceback
+		return fmt.Errorf("the script failed on %s: %s", c.Name, script.Traceback[strings.LastIndexByte(script.Traceback, '\n')+1:])
+	}
+	return err
+}
+
+func profileNames() (names []string) {
+	for p := range profile.Unknown + 1 {
+		names = append(names, p.String())
+	}
+	return names
 }

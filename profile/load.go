@@ -1,0 +1,23 @@
+package profile
+
+import "context"
+
+// Load is how hard a machine is working now. A zero field is unknown.
+type Load struct {
+	ProcessBytes int64 // resident in this process
+	FreeBytes    int64
+	Celsius      float64 // of the hotter of the chip and the GPU
+	Throttled    bool
+	GPULoad      float64 // 0 to 1
+}
+
+// ReadLoad is cheap enough for a heartbeat. It asks the driver about the GPU
+// with the given UUID, for a second at most, unless that is empty.
+func ReadLoad(ctx context.Context, gpuUUID string) Load {
+	load := systemLoad(ctx)
+	if gpu, ok := pollGPU(ctx, gpuUUID); ok {
+		load.GPULoad = max(load.GPULoad, gpu.Load)
+		load.Celsius = max(load.Celsius, gpu.Celsius)
+	}
+	return load
+}
