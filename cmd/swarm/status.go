@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mattn/go-colorable"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/swarm/swarm/internal/console"
 	"github.com/swarm/swarm/internal/dashboard"
 	"github.com/swarm/swarm/internal/status"
 )
@@ -58,7 +57,7 @@ func statusCommand() *cobra.Command {
 	remote.add(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what /api/status gives")
 	cmd.Flags().BoolVar(&lines, "lines", false, "print telemetry lines: HWINFO, TIERS, EMAP and HITS")
-	cmd.Flags().BoolVar(&watch, "watch", false, "print again every second, until the run ends")
+	cmd.Flags().BoolVar(&watch, "watch", false, "print again as the run changes, until it ends")
 	return cmd
 }
 
@@ -74,11 +73,11 @@ func statusPrinter(out io.Writer, asJSON, lines, watch bool) func(*status.Run) e
 		case lines:
 			err = printLines(out, telemetry.Lines(run))
 		case watch && isTerminal(out):
-			err = redraw(out.(*os.File), dashboard.Table(run))
+			err = console.Redraw(out.(*os.File), console.Table(run))
 		case watch:
-			_, err = fmt.Fprintln(out, dashboard.Table(run))
+			_, err = fmt.Fprintln(out, console.Table(run))
 		default:
-			_, err = fmt.Fprint(out, dashboard.Table(run))
+			_, err = fmt.Fprint(out, console.Table(run))
 		}
 		return err
 	}
@@ -91,22 +90,6 @@ func printLines(out io.Writer, text string) error {
 		}
 	}
 	return nil
-}
-
-// redraw replaces the screen with as much of text as fits its height.
-func redraw(screen *os.File, text string) error {
-	const home, clearLine, clearBelow = "\x1b[H", "\x1b[K", "\x1b[J"
-	lines := strings.SplitAfter(text, "\n")
-	if width, height, err := term.GetSize(int(screen.Fd())); err == nil && width > 0 {
-		for i, line := range lines {
-			if height -= 1 + len([]rune(line))/width; height < 2 && i < len(lines)-1 {
-				lines = append(lines[:i], fmt.Sprintf("(%d more lines)\n", len(lines)-1-i))
-				break
-			}
-		}
-	}
-	_, err := io.WriteString(colorable.NewColorable(screen), home+clearLine+strings.Join(lines, clearLine)+clearBelow)
-	return err
 }
 
 // follow watches a run to its end. Once it has seen the run, it waits out a

@@ -1,4 +1,5 @@
-// Package console shows a run to the person who started it.
+// Package console shows a run on a terminal: its progress, its status as a
+// table, and how it ended.
 package console
 
 import (

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -10,8 +12,6 @@ import (
 
 	"github.com/swarm/swarm/internal/status"
 )
-
-const maxReportedWorkers = 50
 
 // Report says what a run that has ended reached, who did the work, what
 // compression saved, and where the model is.
@@ -36,7 +36,11 @@ func Report(w io.Writer, run *status.Run, model string) {
 
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  WORKER\tPROFILE\tBATCH x ACCUMULATION\tSAMPLES\tSHARE")
-	for _, worker := range run.Workers[:min(len(run.Workers), maxReportedWorkers)] {
+	workers := run.Workers
+	if len(workers) > maxRows {
+		workers = slices.SortedStableFunc(slices.Values(workers), func(a, b status.Worker) int { return cmp.Compare(b.Samples, a.Samples) })[:maxRows]
+	}
+	for _, worker := range workers {
 		profile := worker.Profile
 		if worker.Playing {
 			profile += " (played)"
@@ -45,7 +49,7 @@ func Report(w io.Writer, run *status.Run, model string) {
 			humanize.Comma(worker.Samples), 100*float64(worker.Samples)/float64(run.Samples))
 	}
 	_ = table.Flush()
-	if more := len(run.Workers) - maxReportedWorkers; more > 0 {
+	if more := len(run.Workers) - maxRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more, in summary.json\n", more)
 	}
 

@@ -1,8 +1,9 @@
-package dashboard
+package console
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,6 +16,9 @@ import (
 const (
 	barWidth    = 24
 	tableEvents = 5
+
+	maxInJoinOrder = 10 // workers; in a longer table, trouble comes first
+	maxRows        = 50
 )
 
 // Table is the dashboard for a terminal. No string in run can move the cursor
@@ -40,16 +44,23 @@ func Table(run *status.Run) string {
 		row("Speed", fmt.Sprintf("%s samples/s, %d samples a step", rate(run.SamplesPerSecond), run.GlobalBatch))
 		row("Traffic", traffic(run.Traffic))
 	}
+	if len(run.Workers) > maxInJoinOrder {
+		row("Workers", census(run))
+	}
+	limit := run.Limit()
 	row()
-	row(run.Limit().Text)
+	row(limit.Text)
 
 	if len(run.Workers) > 0 {
 		row()
 		row("WORKER", "HARDWARE", "PROFILE", "BATCH", "SHARE", "SAMPLES/S", "LINK UP/DOWN", "TEMP", "STATE")
 	}
-	for _, k := range run.Workers {
+	for _, k := range listed(run.Workers, limit.Worker) {
 		row(k.Name, cmp.Or(k.Hardware.GPUName, k.Hardware.Name, "-"), k.Profile, fmt.Sprintf("%d x %d", k.BatchSize, k.AccumulationSteps),
 			fmt.Sprintf("%.0f%%", 100*k.Share), rate(k.SamplesPerSecond), link(k), temperature(k), withReason(string(k.State), k.Reason))
+	}
+	if more := len(run.Workers) - maxRows; more > 0 {
+		row(fmt.Sprintf("and %d more, in swarm status --json", more))
 	}
 	if len(run.Events) > 0 {
 		row()
@@ -59,6 +70,36 @@ func Table(run *status.Run) string {
 	}
 	w.Flush()
 	return b.String()
+}
+
+// listed returns the workers that get a row. culprit names the one that limits the run.
+func listed(workers []status.Worker, culprit string) []status.Worker {
+	if len(workers) <= maxInJoinOrder {
+		return workers
+	}
+	rank := func(w status.Worker) int {
+		switch {
+		case w.Name == culprit:
+			return 0
+		case w.State == status.Gone:
+			return 3
+		case w.Throttled || w.State == status.Silent || w.State == status.SetAside:
+			return 1
+		}
+		return 2
+	}
+	workers = slices.SortedStableFunc(slices.Values(workers), func(a, b status.Worker) int { return rank(a) - rank(b) })
+	return workers[:min(len(workers), maxRows)]
+}
+
+func census(run *status.Run) string {
+	var counts []string
+	for _, state := range status.WorkerStates {
+		if n := run.Count(state); n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	return strings.Join(counts, ", ")
 }
 
 func withReason(state, reason string) string {
@@ -121,12 +162,8 @@ func temperature(w status.Worker) string {
 
 // rate writes a speed, where 0 means unknown.
 func rate(x float64) string {
-	switch {
-	case x == 0:
+	if x == 0 {
 		return "-"
-	case x < 100:
-		return fmt.Sprintf("%.3g", x)
-	default:
-		return humanize.Comma(int64(x + 0.5))
 	}
+	return status.Figure(x)
 }

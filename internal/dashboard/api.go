@@ -11,8 +11,12 @@ import (
 	"github.com/swarm/swarm/internal/status"
 )
 
-// streamInterval is how often a watcher is sent the status, or a sign of life.
-const streamInterval = time.Second
+// A watcher is sent the status, or a sign of life, every streamInterval. A large
+// fleet's status goes less often, so that it averages under streamBytes in each.
+const (
+	streamInterval = time.Second
+	streamBytes    = 512 << 10
+)
 
 // document is a run as /api/status gives it.
 type document struct {
@@ -74,18 +78,18 @@ func (a *api) stream(w http.ResponseWriter, r *http.Request) {
 	defer tick.Stop()
 
 	var sent *status.Run
-	for {
+	for owed := 0; ; owed = max(owed-streamBytes, 0) {
 		last := r.Context().Err() != nil || r.Method == http.MethodHead
-		run, encoded, err := a.current()
-		if err != nil {
-			return
-		}
 		_ = conn.SetWriteDeadline(time.Now().Add(ioTimeout)) // without it, the server's own deadline holds
-		if run == sent {
+		if a.src.Status() == sent || owed > 0 && !last {
 			fmt.Fprint(w, "event: same\ndata:\n\n")
 		} else {
+			run, encoded, err := a.current()
+			if err != nil {
+				return
+			}
 			fmt.Fprintf(w, "data: %s\n\n", encoded)
-			sent = run
+			sent, owed = run, len(encoded)
 		}
 		if conn.Flush() != nil || last {
 			return

@@ -74,7 +74,7 @@ func (s scrape) run(r *status.Run) {
 	for name, n := range r.Counts {
 		s.counter("incidents_total", "Refusals and repairs.", float64(n), "kind", name)
 	}
-	for _, state := range []status.WorkerState{status.Joining, status.Working, status.Standby, status.Silent, status.SetAside, status.Gone} {
+	for _, state := range status.WorkerStates {
 		s.gauge("workers", "Workers in each state.", float64(r.Count(state)), "state", string(state))
 	}
 }

@@ -83,11 +83,14 @@ func TestReportInBrowser(t *testing.T) {
 	expect(t, page, `/NaN|undefined|null/.test(document.body.innerText)`, "false")
 	page.Screenshot("waiting")
 
-	large := madeUpRun(200, 100_000)
+	large := madeUpRun(1000, 100_000)
 	large.Workers[150].State = status.Silent
 	openReport(t, page, large)
-	expect(t, page, `[byId("workers").rows.length, byId("workers").firstChild.dataset.worker]`, "200,pi-150")
+	expect(t, page, `[byId("workers").rows.length, byId("workers").firstChild.dataset.worker]`, "100,pi-150")
+	expect(t, page, `byId("census").innerText`, "999 working · 1 silent")
+	expect(t, page, `byId("rounds").clientHeight < 400`, "true")
 	page.Screenshot("large")
+	expect(t, page, `(byId("all-workers").click(), [byId("workers").rows.length, byId("all-workers").hidden])`, "1000,true")
 }
 
 func TestPageFollowsARestart(t *testing.T) {
@@ -128,15 +131,26 @@ func TestOtherOriginsInBrowser(t *testing.T) {
 	expect(t, page, "document.body.innerText", "needs a key")
 }
 
-// BenchmarkLargeRun times one update of 200 workers at step 75,000 of 100,000, at both ends.
+// BenchmarkLargeRun times one update at step 75,000 of 100,000, at both ends.
 func BenchmarkLargeRun(b *testing.B) {
-	run := madeUpRun(200, 100_000)
+	for _, workers := range []int{200, 1000} {
+		b.Run(fmt.Sprint(workers), func(b *testing.B) { benchmarkUpdate(b, madeUpRun(workers, 100_000)) })
+	}
+}
+
+func benchmarkUpdate(b *testing.B, run *status.Run) {
 	b.Run("encode", func(b *testing.B) {
 		var encoded []byte
 		for b.Loop() {
 			encoded, _ = Encode(run)
 		}
 		b.ReportMetric(float64(len(encoded)), "bytes")
+	})
+	b.Run("metrics", func(b *testing.B) {
+		handler := metricsHandler(newFakeRun(run))
+		for b.Loop() {
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		}
 	})
 	b.Run("page", func(b *testing.B) {
 		page := browsertest.Start(b)

@@ -46,6 +46,9 @@ func (r *Run) Limit() Limit {
 	}
 	if i := slices.IndexFunc(r.Workers, func(w Worker) bool { return w.State == Silent }); i >= 0 {
 		name := r.Workers[i].Name
+		if more := r.Count(Silent) - 1; more > 0 {
+			return Limit{WorkersLimit, name, fmt.Sprintf("Nothing is arriving from %s and %d more, so their samples go to the others; check the network that they share.", name, more)}
+		}
 		return Limit{WorkersLimit, name, fmt.Sprintf("Nothing is arriving from %s, so its samples go to the others; check its power and its network.", name)}
 	}
 	if t := timeRounds(r.Rounds); t.total > 0 {

@@ -23,6 +23,7 @@ func TestLimit(t *testing.T) {
 		{"paused", func(r *Run) { r.State = Paused }, NoLimit, "", "swarm resume"},
 		{"failed", func(r *Run) { r.State, r.Reason = Failed, "diverged" }, NoLimit, "", "diverged"},
 		{"silent", func(r *Run) { r.Workers[1].State = Silent }, WorkersLimit, "b", "its power"},
+		{"several silent", func(r *Run) { r.Workers[0].State, r.Workers[1].State = Silent, Silent }, WorkersLimit, "a", "from a and 1 more"},
 		{"one slow link", farB, NetworkLimit, "b", "60% of each round; a cable"},
 		{"no compression", func(r *Run) { farB(r); r.Compress = "none" }, NetworkLimit, "b", "--compress lowbit"},
 		{"all links slow", func(r *Run) {

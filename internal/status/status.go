@@ -78,6 +78,9 @@ const (
 	Gone     WorkerState = "gone"
 )
 
+// WorkerStates lists them all.
+var WorkerStates = []WorkerState{Working, Joining, Standby, Silent, SetAside, Gone}
+
 // Worker is one member of the fleet, live or gone.
 type Worker struct {
 	Name     string      `json:"name"` // unique within a Run

@@ -1,8 +1,11 @@
 package status
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Printable replaces whatever a terminal would not show as one line of plain
@@ -18,9 +21,17 @@ func Printable(s string) string {
 
 // PrintableLines is Printable for text whose line ends matter, such as a traceback.
 func PrintableLines(s string) string {
-	lines := strings.Split(strings.TrimRight(s, "\r\n"), "\n")
+	lines := strings.Split(strings.ReplaceAll(strings.TrimRight(s, "\r\n"), "\t", "    "), "\n")
 	for i, line := range lines {
 		lines[i] = Printable(strings.TrimSuffix(line, "\r"))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Figure writes a measurement with three digits, or all of a larger whole number.
+func Figure(x float64) string {
+	if x < 100 {
+		return fmt.Sprintf("%.3g", x)
+	}
+	return humanize.Comma(int64(x + 0.5))
 }

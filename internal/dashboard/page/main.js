@@ -57,7 +57,7 @@ setTheme(prefersDark.matches);
 
 addEventListener("DOMContentLoaded", () => {
   byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
-  addWorkerHeadings(show);
+  addWorkerControls(show);
   addEventListener("resize", () => show());
   addEventListener("pointermove", showTip);
   addEventListener("pointerdown", showTip);

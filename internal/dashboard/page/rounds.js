@@ -7,10 +7,11 @@ function drawRounds(run) {
   const rounds = run.rounds.filter((r) => r.seconds > 0).slice(-clamp(Math.floor(canvas.clientWidth / 150), 2, 8));
   const active = new Set(rounds.flatMap((r) => (r.lanes ?? []).map((lane) => lane.worker)));
   const names = [...new Set([...run.workers.map((w) => w.name), ...active])].filter((name) => active.has(name));
-  const pitch = clamp(Math.floor(340 / names.length), 1, 24);
-  const track = new Map(names.map((name, i) => [name, i]));
-  const thickness = pitch > 3 ? Math.round(pitch * 0.68) : pitch;
-  const ownTop = names.length * pitch + (pitch < 14 ? 6 : 0); // the coordinator's track
+  const room = 340; // pixels; in a larger fleet, several workers share a line
+  const pitch = Math.min(Math.floor(room / names.length) || room / names.length, 24);
+  const track = new Map(names.map((name, i) => [name, Math.floor(i * pitch)]));
+  const thickness = pitch > 3 ? Math.round(pitch * 0.68) : Math.ceil(pitch);
+  const ownTop = Math.round(names.length * pitch) + (pitch < 14 ? 6 : 0); // the coordinator's track
   canvas.style.height = `${Math.max(ownTop + 40, 64)}px`;
 
   const s = surface(canvas);
@@ -31,11 +32,11 @@ function drawRounds(run) {
       const start = clamp(from * scale, 0, width);
       s.box(name, x + start, top, clamp(seconds * scale, 0, width - start), height);
     };
-    names.forEach((_, i) => span("line", 0, round.seconds, i * pitch, thickness));
+    for (const top of new Set(track.values())) span("line", 0, round.seconds, top, thickness);
     for (const lane of round.lanes ?? []) {
       let at = lane.start;
       for (const phase of phases) {
-        span(phase, at, lane[phase], track.get(lane.worker) * pitch, thickness);
+        span(phase, at, lane[phase], track.get(lane.worker), thickness);
         at += lane[phase];
       }
     }

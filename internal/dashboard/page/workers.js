@@ -20,8 +20,13 @@ const workerColumns = [
 
 const workerRows = new Map(); // by name
 let workerOrder = null; // { column, sign } once a heading was clicked
+let maxWorkerRows = 100; // until all are asked for
 
-function addWorkerHeadings(redraw) {
+function addWorkerControls(redraw) {
+  byId("all-workers").onclick = () => {
+    maxWorkerRows = Infinity;
+    redraw();
+  };
   for (const column of workerColumns) {
     const heading = byId("columns").appendChild(element("th"));
     heading.appendChild(element("button", column.label)).onclick = () => {
@@ -57,7 +62,7 @@ function newWorkerRow(name) {
 }
 
 function showWorkers(run) {
-  const body = byId("workers"), workers = sortWorkers(run);
+  const body = byId("workers"), workers = sortWorkers(run).slice(0, maxWorkerRows);
   const largestShare = Math.max(...workers.map((w) => w.share)) || 1;
   const names = new Set(workers.map((w) => w.name));
   for (const [name, row] of workerRows) {
@@ -84,7 +89,9 @@ function showWorkers(run) {
     setTone(cells.state, workerTones[w.state]);
   }
 
-  const census = Object.keys(workerTones).map((state) => [workers.filter((w) => w.state === state).length, state]);
+  const census = Object.keys(workerTones).map((state) => [run.workers.filter((w) => w.state === state).length, state]);
   setText(byId("census"), joined(...census.map(([n, state]) => n && `${n} ${state}`)) || "none has joined yet");
+  byId("all-workers").hidden = workers.length === run.workers.length;
+  setText(byId("all-workers"), `Show all ${count(run.workers.length)}`);
   body.closest(".scroll").hidden = !workers.length;
 }
