@@ -23,7 +23,7 @@ archive-%: os = $(word 1,$(subst -, ,$*))
 archive-%: arch = $(patsubst armv7,arm,$(word 2,$(subst -, ,$*)))
 archive-%: dist-clean
 	CGO_ENABLED=$(if $(findstring nvml,$*),1,0) GOOS=$(os) GOARCH=$(arch) GOARM=7 $(release) -o dist/swarm-$*/ ./cmd/swarm
-	cp -R $(wildcard README.md LICENSE docs) $(if $(filter linux,$(os)),deploy/systemd) dist/swarm-$*/
+	cp -R $(wildcard README.md LICENSE docs examples) $(if $(filter linux,$(os)),deploy/systemd) dist/swarm-$*/
 	cd dist && $(if $(filter windows,$(os)),zip -qr swarm-$*.zip,tar -czf swarm-$*.tar.gz) swarm-$*
 	rm -r dist/swarm-$*
 

@@ -125,7 +125,7 @@ func flagText(value any, isList bool) (string, error) {
 func flagNames(commands ...*cobra.Command) []string {
 	var names []string
 	add := func(f *pflag.Flag) {
-		if f.Name != "help" {
+		if f.Name != "help" && !f.Hidden {
 			names = append(names, f.Name)
 		}
 	}

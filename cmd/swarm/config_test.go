@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,4 +128,10 @@ func FuzzConfig(f *testing.F) {
 			t.Errorf("status %d: %s", exit, got)
 		}
 	})
+}
+
+func TestHiddenFlagsAreNoSettings(t *testing.T) {
+	if names := flagNames(workerCommand()); slices.Contains(names, "lifeline") || !slices.Contains(names, "stay") {
+		t.Errorf("a worker's settings are %v", names)
+	}
 }

@@ -44,7 +44,7 @@ func explain(err error) error {
 }
 
 func pauseCommand() *cobra.Command {
-	return controlCommand(status.Pause, "Hold a run between two steps; workers stay connected",
+	return controlCommand(status.Pause, "Free the workers until the run is resumed; they stay connected",
 		func(run *status.Run) string { return fmt.Sprintf("Paused at step %d.", run.Step) })
 }
 

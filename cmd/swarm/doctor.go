@@ -6,11 +6,11 @@ import (
 	"io"
 	"math"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/internal/doctor"
-	"github.com/swarm/swarm/internal/job"
 )
 
 func doctorCommand() *cobra.Command {
@@ -33,6 +33,9 @@ func doctorCommand() *cobra.Command {
 			}
 			if !(o.Speed > 0) || math.IsInf(o.Speed, 0) {
 				return usagef("--speed is %v; give tokens a second, above 0", o.Speed)
+			}
+			if o.GPUWait < 0 || o.GPUWait > 5*time.Second {
+				return usagef("--gpu-wait is %v; give up to 5s, or leave it out", o.GPUWait)
 			}
 			if model.given() {
 				spec, err := model.spec()
@@ -60,41 +63,12 @@ func doctorCommand() *cobra.Command {
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	flags.StringVar(&o.Root, "root", "", "examine the Linux machine whose proc and sys are under this `folder`")
 	flags.Float64Var(&o.Speed, "speed", 10, "the generation speed wanted, in tokens a second")
-	flags.DurationVar(&o.GPUWait, "gpu-wait", 0, "how long to wait for NVIDIA's driver, up to 5s (default 400ms, or 5s if its device is there)")
+	flags.DurationVar(&o.GPUWait, "gpu-wait", 0, "how long to wait for NVIDIA's driver, up to 5s (default: 400ms, or 5s if its device is there)")
 	flags.StringVar(&o.Coordinator, "coordinator", "", "test the link to the coordinator at `HOST[:PORT]`")
 	flags.BoolVar(&insecure, "insecure", false, "test a coordinator that runs with --insecure")
 	token.add(cmd)
 	model.add(cmd, "say whether this model fits, and how fast it runs: a preset or a folder")
 	return cmd
-}
-
-// shapeFlags give a model without data.
-type shapeFlags struct{ job.Options }
-
-func (s *shapeFlags) add(cmd *cobra.Command, modelUsage string) {
-	flags := cmd.Flags()
-	flags.StringVar(&s.Model, "model", "", modelUsage)
-	flags.IntVar(&s.Layers, "layers", 0, "change a preset's number of layers")
-	flags.IntVar(&s.Width, "width", 0, "change a preset's width")
-	flags.IntVar(&s.Heads, "heads", 0, "change a preset's number of attention heads")
-	flags.IntVar(&s.Context, "context", 0, "tokens in a training sample (default: the model's)")
-	flags.IntVar(&s.LoRARank, "lora-rank", 0, "freeze the model and train adapters of this rank")
-	flags.StringVar(&s.Tokenizer, "tokenizer", "", "a tokenizer.json `file`, which sets a preset's vocabulary")
-}
-
-func (s *shapeFlags) given() bool {
-	return s.Model != "" || s.Tokenizer != "" || s.Layers|s.Width|s.Heads|s.Context|s.LoRARank != 0
-}
-
-func (s *shapeFlags) spec() (job.Spec, error) {
-	spec, err := job.Shape(s.Options)
-	if _, ok := errors.AsType[*job.OptionError](err); ok {
-		return spec, usageError{err}
-	}
-	if err == nil && spec.External() {
-		return spec, usagef("only a worker's script knows the shape of --model torch; give a preset or a model's folder")
-	}
-	return spec, err
 }
 
 // writeReport prints a report as text or as JSON.

@@ -38,10 +38,12 @@ func TestProfileIsItsOwnBaseline(t *testing.T) {
 	}
 }
 
-func TestDoctorAndProfileUsage(t *testing.T) {
+func TestWrongUsage(t *testing.T) {
 	for line, want := range map[string]string{
 		"doctor --root no-such-folder":          "not a folder",
 		"doctor --speed NaN":                    "above 0",
+		"doctor --gpu-wait -1s":                 "up to 5s",
+		"local --max-memory 0":                  "--max-memory is 0",
 		"doctor --model torch":                  "give a preset",
 		"profile --model nonsense":              "llama-tiny",
 		"profile --model mlp --generate":        "classifier",

@@ -20,6 +20,11 @@ type choice struct {
 
 func oneOf(value *string, words ...string) choice { return choice{value, words} }
 
+func withDefault(value *string, fallback string) *string {
+	*value = fallback
+	return value
+}
+
 func (c choice) String() string { return *c.value }
 func (c choice) Type() string   { return strings.Join(c.words, "|") }
 

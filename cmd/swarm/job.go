@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -41,9 +41,9 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
 
 	f.IntVar(&j.Context, "context", 0, "tokens per sample (default: the model's)")
-	f.IntVar(&j.Layers, "layers", 0, "changes a preset")
-	f.IntVar(&j.Width, "width", 0, "changes a preset")
-	f.IntVar(&j.Heads, "heads", 0, "changes a preset")
+	f.IntVar(&j.Layers, "layers", 0, "change a preset's number of layers")
+	f.IntVar(&j.Width, "width", 0, "change a preset's width")
+	f.IntVar(&j.Heads, "heads", 0, "change a preset's number of attention heads")
 	f.StringVar(&j.Tokenizer, "tokenizer", "", "a tokenizer.json or its folder (default: the model's, or bytes)")
 	f.IntVar(&j.LoRARank, "lora-rank", 0, "train adapters of this rank, and freeze the model")
 	f.Float64Var(&j.LoRAAlpha, "lora-alpha", 0, "the adapters' scale times their rank (default: twice the rank)")
@@ -61,15 +61,10 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Int64Var(&j.MaxStaleness, "max-staleness", 0, "how many steps old a version 1 worker's weights may be")
 }
 
-func withDefault(value *string, fallback string) *string {
-	*value = fallback
-	return value
-}
-
 // config returns the run that the flags describe.
 func (j *jobFlags) config(cmd *cobra.Command) (coordinator.Config, error) {
 	err := refuseZero(cmd, "steps", "epochs", "duration", "lr", "context", "layers", "width", "heads", "lora-alpha",
-		"topk-ratio", "qsgd-bits", "eval-samples", "min-workers", "max-workers", "workers", "threads", "batch-size")
+		"topk-ratio", "qsgd-bits", "eval-samples", "min-workers", "max-workers", "workers", "threads", "batch-size", "max-memory")
 	c := j.Config
 	if cmd.Flags().Changed("error-feedback") {
 		c.ErrorFeedback = &j.feedback
@@ -93,7 +88,7 @@ func (b *globalBatch) Set(s string) error {
 	case strings.EqualFold(s, "fleet"):
 		n = coordinator.Fleet
 	case err != nil || n < 1:
-		return fmt.Errorf("give a number of samples above 0, or fleet")
+		return errors.New("give a number of samples above 0, or fleet")
 	}
 	*b = globalBatch(n)
 	return nil

@@ -23,8 +23,7 @@ type profileFlags struct {
 }
 
 func profileCommand() *cobra.Command {
-	f := profileFlags{engine: "auto", codec: "auto"}
-	f.Device = "auto"
+	var f profileFlags
 	cmd := &cobra.Command{
 		Use:   "profile",
 		Short: "Time training or generation by operation, against this machine's peaks",
@@ -52,7 +51,7 @@ func profileCommand() *cobra.Command {
 			return nil
 		},
 	}
-	f.model.add(cmd, "a preset or a model's folder (default llama-small)")
+	f.model.add(cmd, "a preset or a model's folder (default: llama-small)")
 	flags := cmd.Flags()
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON, which can be a later --baseline")
 	flags.StringVar(&f.svg, "svg", "", "draw the roofline in this `file`")
@@ -61,9 +60,9 @@ func profileCommand() *cobra.Command {
 	flags.IntVar(&f.Threads, "threads", 0, "threads to compute on (default: what a worker would use)")
 	flags.IntVar(&f.GlobalBatch, "global-batch", 0, "samples in a step (default: 2048 tokens' worth, or 512 rows)")
 	flags.IntVar(&f.Batch, "batch-size", 0, "samples in a forward pass (default: the profile's)")
-	flags.Var(oneOf(&f.codec, "auto", "none", "fp16", "topk", "qsgd", "lowbit"), "compress", "the codec to time; auto is lowbit")
-	flags.Var(oneOf(&f.engine, "auto", "native", "torch"), "engine", "what computes gradients; auto is native unless --device is a GPU")
-	flags.Var(oneOf(&f.Device, "auto", "cpu", "cuda", "mps"), "device", "where PyTorch computes")
+	flags.Var(oneOf(withDefault(&f.codec, "auto"), codecNames...), "compress", "the codec to time; auto is lowbit")
+	flags.Var(oneOf(withDefault(&f.engine, "auto"), "auto", "native", "torch"), "engine", "what computes gradients; auto is native unless --device is a GPU")
+	flags.Var(oneOf(withDefault(&f.Device, "auto"), "auto", "cpu", "cuda", "mps"), "device", "where PyTorch computes")
 	flags.StringVar(&f.Python, "python", "", "the interpreter that has PyTorch")
 	flags.BoolVar(&f.Generate, "generate", false, "time generation instead of training")
 	flags.IntVar(&f.PromptTokens, "prompt-tokens", 32, "tokens in the prompt, under --generate")

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/swarm/swarm/internal/status"
 )
 
 func (r *Report) describeCapacity(p *page) {
@@ -31,7 +33,7 @@ func (r *Report) describeCapacity(p *page) {
 	var bits, speeds, sizes strings.Builder
 	for _, at := range g.Precisions {
 		fmt.Fprintf(&bits, "%-10s", fmt.Sprintf("%d-bit", at.Bits))
-		fmt.Fprintf(&speeds, "%-10s", figure(at.BillionSpeed))
+		fmt.Fprintf(&speeds, "%-10s", status.Figure(at.BillionSpeed))
 		fmt.Fprintf(&sizes, "%-10s", count(at.LargestParameters))
 	}
 	p.row("weights", "%s(swarm itself runs 32 and 16)", &bits)
@@ -58,7 +60,7 @@ func (f *Fit) describe(p *page, budget int64) {
 	case f.FitsWithLoRA:
 		p.row("", "fine-tuning it with --lora-rank %d would fit", fineTuneRank)
 	case f.Fits && f.SamplesPerSecond > 0:
-		p.row("training", "about %s samples/s; swarm profile measures it", figure(f.SamplesPerSecond))
+		p.row("training", "about %s samples/s; swarm profile measures it", status.Figure(f.SamplesPerSecond))
 	case f.Fits:
 		p.row("training", "speed unknown; run swarm profile on that machine")
 	}
@@ -67,13 +69,13 @@ func (f *Fit) describe(p *page, budget int64) {
 	case !g.Fits:
 		p.row("on the GPU", "does not fit: it takes roughly %s at batch 1", size(g.MemoryBytes))
 	case g.SamplesPerSecond > 0:
-		p.row("on the GPU", "fits, in roughly %s at batch 1; up to about %s samples/s", size(g.MemoryBytes), figure(g.SamplesPerSecond))
+		p.row("on the GPU", "fits, in roughly %s at batch 1; up to about %s samples/s", size(g.MemoryBytes), status.Figure(g.SamplesPerSecond))
 	default:
 		p.row("on the GPU", "fits, in roughly %s at batch 1", size(g.MemoryBytes))
 	}
 	label := "generation"
 	for _, s := range f.Generation {
-		speed := fmt.Sprintf("about %s tokens/s", figure(s.TokensPerSecond))
+		speed := fmt.Sprintf("about %s tokens/s", status.Figure(s.TokensPerSecond))
 		if !s.Fits {
 			speed = "more than is free"
 		}
@@ -94,7 +96,7 @@ func (l *Link) describe(p *page) {
 		p.row("link", "reached, with no token and no encryption")
 	}
 	p.row("round trip", "%s", duration(l.RoundTripSeconds))
-	p.row("bandwidth", "%s Mbit/s up, %s down", figure(l.UpBytesPerSecond*8/1e6), figure(l.DownBytesPerSecond*8/1e6))
+	p.row("bandwidth", "%s Mbit/s up, %s down", status.Figure(l.UpBytesPerSecond*8/1e6), status.Figure(l.DownBytesPerSecond*8/1e6))
 	if l.ExactSeconds > 0 {
 		p.row("each round", "%s on the link uncompressed, %s with lowbit", duration(l.ExactSeconds), duration(l.LowBitSeconds))
 	}
@@ -103,7 +105,7 @@ func (l *Link) describe(p *page) {
 // count writes a number of parameters as people say it: 135M, 1.24B.
 func count(n int64) string {
 	value, prefix := humanize.ComputeSI(float64(n))
-	return figure(value) + strings.Replace(prefix, "G", "B", 1)
+	return status.Figure(value) + strings.Replace(prefix, "G", "B", 1)
 }
 
 func duration(seconds float64) string {

@@ -77,10 +77,14 @@ func (r *Report) describeMachine(p *page) {
 		p.row("memory", "%s, %s free", size(r.MemoryBytes), size(r.FreeBytes))
 	}
 	p.row("limits", "%s", limits(r.Hardware))
-	p.row("temperature", "%s; %s", celsius(r.Celsius), cmp.Or(prefixed("slowed by ", r.Throttling), "no throttling reported"))
-	p.row("bandwidth", "%s GB/s (%s)", figure(r.CPU.GBPS), source(r.CPU.Source))
+	if r.Throttling != "" {
+		p.row("temperature", "%s; slowed by %s", celsius(r.Celsius), r.Throttling)
+	} else {
+		p.row("temperature", "%s; no throttling reported", celsius(r.Celsius))
+	}
+	p.row("bandwidth", "%s GB/s (%s)", status.Figure(r.CPU.GBPS), source(r.CPU.Source))
 	if r.CPU.GFLOPS > 0 {
-		p.row("arithmetic", "%s GFLOP/s (measured on %d of the cores)", figure(r.CPU.GFLOPS), r.Threads)
+		p.row("arithmetic", "%s GFLOP/s (measured on %d of the cores)", status.Figure(r.CPU.GFLOPS), r.Threads)
 	}
 	if len(r.GPUs) == 0 {
 		p.row("GPU", "none found")
@@ -106,7 +110,7 @@ func describeGPU(p *page, g profile.GPU, peaks roofline.Peaks) {
 		memory += ", in use by another process"
 	}
 	p.row("GPU", "%s: %s, %.0f%% load", g.Name, memory, 100*g.Load)
-	p.row("", "%s GFLOP/s and %s GB/s (%s)", figure(peaks.GFLOPS), figure(peaks.GBPS), source(peaks.Source))
+	p.row("", "%s GFLOP/s and %s GB/s (%s)", status.Figure(peaks.GFLOPS), status.Figure(peaks.GBPS), source(peaks.Source))
 }
 
 func limits(h profile.Hardware) string {
@@ -146,14 +150,6 @@ func (r *Report) describeSettings(p *page) {
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-// figure rounds an estimate to three digits.
-func figure(x float64) string {
-	if x < 1000 {
-		return fmt.Sprintf("%.3g", min(x, 999))
-	}
-	return humanize.Commaf(float64(int64(x)))
-}
-
 func celsius(degrees float64) string {
 	if degrees == 0 {
 		return unknown
@@ -163,11 +159,4 @@ func celsius(degrees float64) string {
 
 func source(s roofline.Source) string {
 	return map[roofline.Source]string{roofline.Measured: "measured", roofline.Table: "from the table", roofline.Guess: "a guess"}[s]
-}
-
-func prefixed(prefix, s string) string {
-	if s == "" {
-		return ""
-	}
-	return prefix + s
 }

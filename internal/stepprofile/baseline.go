@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/swarm/swarm/internal/roofline"
 )
 
@@ -54,7 +57,7 @@ func ReadBaseline(path string) (*Baseline, error) {
 			return nil, fmt.Errorf("reading --baseline: %w", err)
 		}
 		defer f.Close()
-		data, err := io.ReadAll(io.LimitReader(f, maxBaselineBytes+1))
+		data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxBaselineBytes+1))
 		if err != nil {
 			return nil, fmt.Errorf("reading --baseline: %w", err)
 		}

@@ -2,8 +2,12 @@ package stepprofile
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 const ollamaOutput = "Once upon a time.\r\n\r\n\x1b[?25htotal duration:       2.5s\r\nprompt eval count:    26 token(s)\r\n" +
@@ -26,6 +30,21 @@ func TestBaselineFormats(t *testing.T) {
 	}
 	if _, err := parseBaseline(`{"version": 2, "samples_per_second": 1}`); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a later version: got %v", err)
+	}
+}
+
+// Windows PowerShell's > writes UTF-16.
+func TestBaselineWithAByteOrderMark(t *testing.T) {
+	const text = `{"samples_per_second": 123}` + "\r\n"
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	for _, content := range []string{utf16, "\ufeff" + text} {
+		path := filepath.Join(t.TempDir(), "before.json")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if b, err := ReadBaseline(path); err != nil || b.Samples != 123 {
+			t.Errorf("%q: got %+v, %v", content, b, err)
+		}
 	}
 }
 

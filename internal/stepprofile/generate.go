@@ -2,6 +2,7 @@ package stepprofile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -53,7 +54,10 @@ func (s *session) generate(ctx context.Context) error {
 		}
 		trace.Reset()
 	}
-	prompt := w.prompt(s.PromptTokens)
+	prompt, err := w.prompt(s.PromptTokens)
+	if err != nil {
+		return err
+	}
 	answer := func(tokens int) error {
 		start := time.Now()
 		trace.Start()
@@ -137,11 +141,11 @@ func (s *session) newWriter(folder *modeldir.Folder) (w writer, err error) {
 }
 
 // prompt returns a text of n tokens or a few more.
-func (w writer) prompt(n int) string {
-	for sentences := 1; ; sentences += 1 + sentences/16 {
-		text := strings.Repeat(promptSentence, sentences)
-		if len(w.tokenizer.Encode(text)) >= n || sentences > n {
-			return text
+func (w writer) prompt(n int) (string, error) {
+	for sentences := 1; sentences <= 2*n; sentences += 1 + sentences/16 {
+		if text := strings.Repeat(promptSentence, sentences); len(w.tokenizer.Encode(text)) >= n {
+			return text, nil
 		}
 	}
+	return "", errors.New("the tokenizer has no tokens for the profiler's English prompt; name another with --tokenizer")
 }

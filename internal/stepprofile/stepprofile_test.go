@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -219,5 +221,16 @@ func BenchmarkAccounting(b *testing.B) {
 				b.ReportMetric(r.Total.Share, "operations/step")
 			}
 		})
+	}
+}
+
+func TestTokenizerThatDropsThePrompt(t *testing.T) {
+	o := quick(t, job.Options{Model: "llama-tiny"})
+	o.Generate, o.Tokenizer = true, filepath.Join(t.TempDir(), "tokenizer.json")
+	if err := os.WriteFile(o.Tokenizer, []byte(`{"model": {"type": "BPE", "vocab": {"0": 0, "1": 1}, "merges": []}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), "no tokens for") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -65,7 +65,7 @@ func (a axis) ticks() []tick {
 	for decade := math.Floor(a.low); decade <= a.high; decade++ {
 		for _, digit := range []float64{1, 3} {
 			if value := digit * math.Pow(10, decade); math.Log10(value) >= a.low && math.Log10(value) <= a.high {
-				ticks = append(ticks, tick{a.at(value), rate(value)})
+				ticks = append(ticks, tick{a.at(value), status.Figure(value)})
 			}
 		}
 	}
@@ -109,7 +109,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 	footX, footY := x.at(foot), y.at(foot*r.Peaks.GBPS)
 	p := picture{
 		Title: status.Printable(fmt.Sprintf("%.90s", r.title())), Subtitle: status.Printable(fmt.Sprintf("%s; %s, threads: %d", r.speed(), r.Device, r.Threads)),
-		PeakLabel: fmt.Sprintf("%s GFLOP/s (%s)", rate(r.Peaks.GFLOPS), r.Peaks.Source), BandwidthLabel: rate(r.Peaks.GBPS) + " GB/s",
+		PeakLabel: fmt.Sprintf("%s GFLOP/s (%s)", status.Figure(r.Peaks.GFLOPS), r.Peaks.Source), BandwidthLabel: status.Figure(r.Peaks.GBPS) + " GB/s",
 		Left: plotLeft, Right: plotRight, Top: plotTop, Bottom: plotBottom, ListLeft: listLeft,
 		RidgeX: x.at(r.Ridge), RidgeY: y.at(r.Peaks.GFLOPS), XTicks: x.ticks(), YTicks: y.ticks(),
 	}
@@ -121,7 +121,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 			Number: i + 1, ListY: plotTop + 10 + i*listStep,
 			X: x.at(row.Intensity), Y: y.at(row.GFLOPS), Radius: math.Round(7 + 9*math.Sqrt(row.Share)),
 			Name: row.Name, Share: fmt.Sprintf("%.1f%%", 100*row.Share), Colour: colours[row.Category],
-			Hint: fmt.Sprintf("%s (%s): %s GFLOP/s, %s-bound, %.0f%% of peak", row.Name, row.Category, rate(row.GFLOPS), row.Bound, 100*row.Efficiency),
+			Hint: fmt.Sprintf("%s (%s): %s GFLOP/s, %s-bound, %.0f%% of peak", row.Name, row.Category, status.Figure(row.GFLOPS), row.Bound, 100*row.Efficiency),
 		})
 	}
 	t, err := template.New("roofline").Parse(rooflineTemplate)

@@ -3,6 +3,7 @@ package stepprofile
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -43,14 +44,11 @@ func (r *Report) WriteText(w io.Writer) error {
 	if len(r.Layers) > 1 {
 		table("layer", r.Layers...)
 	}
-	table("category", append(r.Categories[:len(r.Categories):len(r.Categories)], r.Total)...)
+	table("category", append(slices.Clip(r.Categories), r.Total)...)
 
 	line("")
-	for _, row := range r.Operations {
-		if row.Bound == "memory" && row.Efficiency > 1 {
-			line("Efficiency passes 100%% where the operands stay in a cache.")
-			break
-		}
+	if slices.ContainsFunc(r.Operations, func(row Row) bool { return row.Bound == "memory" && row.Efficiency > 1 }) {
+		line("Efficiency passes 100%% where the operands stay in a cache.")
 	}
 	if r.Mode == generation {
 		line("A prompt of %d tokens and an answer of %d take %.4g ms with %s weights (mean of %d).", r.PromptTokens, r.Tokens, 1000*r.StepSeconds, r.Weights, r.Repeats)
@@ -59,7 +57,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	line("Speed: %s.", r.speed())
 	if c := r.Comparison; c != nil {
-		line("Grade: %s, at %.2f times the baseline's %s (%s).", c.Grade, c.Speedup, rate(c.Speed), c.Source)
+		line("Grade: %s, at %.2f times the baseline's %s (%s).", c.Grade, c.Speedup, status.Figure(c.Speed), c.Source)
 		if c.PrefillGrade != "" {
 			line("Prefill grade: %s, at %.2f times the baseline's.", c.PrefillGrade, c.PrefillSpeedup)
 		}
@@ -85,26 +83,18 @@ func (r *Report) title() string {
 func (r *Report) speed() string {
 	switch {
 	case r.Mode == generation:
-		return fmt.Sprintf("prefill %s tokens/s, decode %s tokens/s", rate(r.PrefillTokensPerSecond), rate(r.DecodeTokensPerSecond))
+		return fmt.Sprintf("prefill %s tokens/s, decode %s tokens/s", status.Figure(r.PrefillTokensPerSecond), status.Figure(r.DecodeTokensPerSecond))
 	case r.TokensPerSecond > 0:
-		return fmt.Sprintf("%s samples/s, %s tokens/s", rate(r.SamplesPerSecond), rate(r.TokensPerSecond))
+		return fmt.Sprintf("%s samples/s, %s tokens/s", status.Figure(r.SamplesPerSecond), status.Figure(r.TokensPerSecond))
 	}
-	return rate(r.SamplesPerSecond) + " samples/s"
+	return status.Figure(r.SamplesPerSecond) + " samples/s"
 }
 
 func describePeaks(p roofline.Peaks) string {
-	return fmt.Sprintf("peaks (%s): %s GFLOP/s and %s GB/s, which meet at %.1f FLOPs a byte", p.Source, rate(p.GFLOPS), rate(p.GBPS), p.Ridge())
-}
-
-// rate keeps three digits, or all of a larger whole number.
-func rate(x float64) string {
-	if x < 100 {
-		return fmt.Sprintf("%.3g", x)
-	}
-	return humanize.Comma(int64(x + 0.5))
+	return fmt.Sprintf("peaks (%s): %s GFLOP/s and %s GB/s, which meet at %.1f FLOPs a byte", p.Source, status.Figure(p.GFLOPS), status.Figure(p.GBPS), p.Ridge())
 }
 
 func si(x float64) string {
 	value, prefix := humanize.ComputeSI(x)
-	return rate(value) + prefix
+	return status.Figure(value) + prefix
 }

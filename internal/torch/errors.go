@@ -3,7 +3,6 @@ package torch
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/swarm/swarm/internal/status"
 )
@@ -27,7 +26,7 @@ func (e *bridge) explain(err error) error {
 	if !ok {
 		return err
 	}
-	switch text := printable(f.Text); {
+	switch text := status.PrintableLines(f.Text); {
 	case f.Refusal:
 		err = errors.New(text)
 	case e.options.Script != "":
@@ -40,13 +39,4 @@ func (e *bridge) explain(err error) error {
 		return fmt.Errorf("%w, because its device stopped working: %w", ErrExited, err)
 	}
 	return err
-}
-
-// printable makes text safe for a terminal, and keeps its lines.
-func printable(text string) string {
-	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
-	for i, line := range lines {
-		lines[i] = status.Printable(line)
-	}
-	return strings.Join(lines, "\n")
 }

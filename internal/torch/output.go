@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/internal/status"
 )
 
 const (
@@ -48,7 +50,7 @@ func (o *output) endLine() {
 	if len(o.line) == 0 {
 		return
 	}
-	line := printable(string(o.line))
+	line := status.PrintableLines(string(o.line))
 	o.line = o.line[:0]
 	// These are the user's own words, so no log level hides them.
 	o.log.Log().Str(zerolog.LevelFieldName, zerolog.LevelInfoValue).Str("from", "python").Msg(line)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/internal/status"
 )
 
 // Info describes an installation of PyTorch.
@@ -42,7 +44,7 @@ func (c *child) probe() (Info, error) {
 	var info Info
 	err := c.call("probe", nil, nil, &info)
 	if f, ok := errors.AsType[*failure](err); ok {
-		err = errors.New(printable(f.Summary))
+		err = errors.New(status.PrintableLines(f.Summary))
 	}
 	if err != nil {
 		return Info{}, fmt.Errorf("%s cannot use PyTorch (%w): run `%[1]s -m pip install --upgrade torch` "+
