@@ -5,8 +5,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// addCompletion teaches shells the words that flags take, and gives examples to
-// the commands that cobra adds.
+// addCompletion teaches shells the words that flags take, and gives the commands
+// that cobra adds examples, and an error for a word that they do not know.
 func addCompletion(root *cobra.Command) {
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
@@ -20,9 +20,14 @@ func addCompletion(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Example = "  swarm help coordinator"
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		_, _, err := root.Find(topic)
+		return err
+	}
 
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
+	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() } // or its Args go unchecked
 	examples := map[string]string{
 		"bash":       "  source <(swarm completion bash)",
 		"fish":       "  swarm completion fish | source",

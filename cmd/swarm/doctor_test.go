@@ -44,6 +44,8 @@ func TestWrongUsage(t *testing.T) {
 		"doctor --speed NaN":                    "above 0",
 		"doctor --gpu-wait -1s":                 "up to 5s",
 		"local --max-memory 0":                  "--max-memory is 0",
+		"help coordinatr":                       "Did you mean",
+		"completion tcsh":                       "tcsh",
 		"doctor --model torch":                  "give a preset",
 		"profile --model nonsense":              "llama-tiny",
 		"profile --model mlp --generate":        "classifier",

@@ -103,8 +103,8 @@ func census(run *status.Run) string {
 }
 
 func withReason(state, reason string) string {
-	if reason == "" {
-		return state
+	if reason == "" || strings.HasPrefix(reason, state) { // as "waiting for workers" does
+		return cmp.Or(reason, state)
 	}
 	return state + ": " + reason
 }

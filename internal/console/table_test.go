@@ -49,6 +49,9 @@ func TestTable(t *testing.T) {
 		"pi-0",
 		"pi-1 Raspberry Pi 4 rpi4-4g 8 x 2 50% 1,234 20/40 Mbit/s 83°C throttled standby: too slow",
 		"step 70 pi-1 joined")
+
+	run.State, run.Reason = status.Waiting, "waiting for workers"
+	inOrder(t, Table(run), "llama-small, waiting for workers Progress")
 }
 
 func TestLargeFleetShowsItsTroubleFirst(t *testing.T) {

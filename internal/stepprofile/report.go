@@ -98,6 +98,13 @@ func (r *Report) tabulate(records []optrace.Record, repeats int, took time.Durat
 	})
 }
 
+// passesPeak reports whether an operation computed faster than a measured peak
+// allows, which unlike bandwidth no cache can explain.
+func (r *Report) passesPeak() bool {
+	const noise = 1.05
+	return r.Peaks.Source == roofline.Measured && slices.ContainsFunc(r.Operations, func(op Row) bool { return op.ComputeEfficiency > noise })
+}
+
 func slowestFirst(a, b Row) int { return cmp.Compare(b.Seconds, a.Seconds) }
 
 // sum adds each record to the row that group names for it.

@@ -82,6 +82,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if load := profile.ReadLoad(ctx, ""); load.Throttled || s.hardware.Throttling != "" {
 		s.report.Notes = append(s.report.Notes, "the chip was throttled, so it can do better; swarm doctor says why")
 	}
+	if s.report.passesPeak() {
+		s.report.Notes = append(s.report.Notes, "an operation passed the measured peak of arithmetic, so the machine was busy while that was measured; run this again when it is quiet")
+	}
 	o.Baseline.grade(s.report)
 	return s.report, nil
 }

@@ -234,3 +234,14 @@ func TestTokenizerThatDropsThePrompt(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAPeakThatIsPassedIsDoubted(t *testing.T) {
+	for gflops, want := range map[float64]bool{8: true, 12: false} {
+		peaks := roofline.Peaks{GFLOPS: gflops, GBPS: 1, Source: roofline.Measured}
+		r := &Report{Peaks: peaks, CPUPeaks: peaks}
+		r.tabulate([]optrace.Record{{Op: "product", Time: time.Second, FLOPs: 10e9, Bytes: 5e9}}, 1, time.Second)
+		if r.passesPeak() != want {
+			t.Errorf("10 GFLOP/s under a peak of %g: doubted is not %v", gflops, want)
+		}
+	}
+}

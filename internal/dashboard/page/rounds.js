@@ -17,9 +17,10 @@ function drawRounds(run) {
   const s = surface(canvas);
   if (!rounds.length) return s.empty("No rounds yet");
   const labels = pitch >= 14 ? names.map((name) => s.shorten(name, s.width / 4)) : [];
-  const left = 12 + Math.max(...["coordinator", ...labels].map((text) => s.pen.measureText(text).width));
+  const crowd = plural(names.length, "worker");
+  const left = 12 + Math.max(...["coordinator", crowd, ...labels].map((text) => s.pen.measureText(text).width));
   labels.forEach((text, i) => s.label(text, 0, i * pitch + thickness / 2, "left", "text"));
-  if (!labels.length) s.label(plural(names.length, "worker"), 0, ownTop / 2, "left", "text");
+  if (!labels.length) s.label(crowd, 0, ownTop / 2, "left", "text");
   s.label("coordinator", 0, ownTop + 8, "left");
 
   const gap = 6;
