@@ -2,10 +2,11 @@
 # NVML; without, through nvidia-smi.
 GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 2m
+SOAK_TIME ?= 20m
 EMULATED := ./internal/kernel/... ./compress ./wire
 TARGETS := linux/amd64 linux/arm64 linux/arm darwin/arm64 windows/amd64
 
-.PHONY: build test race noasm emulated cross lint generate fuzz bench
+.PHONY: build test race noasm emulated cross lint generate fuzz bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o swarm ./cmd/swarm
@@ -40,7 +41,11 @@ generate:
 	go generate ./...
 
 fuzz:
-	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=: read -r file func; do \
+	grep -rEo -# Two runs side by side, with a fault every few seconds. Linux only.
+soak:
+	go test -run Soak -v -count 1 -timeout 0 ./integration -soak $(SOAK_TIME)
+
+-include='*_test.go' '^func Fuzz\w+' . | while IFS=: read -r file func; do \
 		go test -run '^$$' -fuzz "^$${func#func }$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")" || exit; \
 	done
 

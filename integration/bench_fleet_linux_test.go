@@ -3,29 +3,27 @@ package integration
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/wire"
 )
 
 // throttle stops p whenever it has had more than its share of a core, as a CPU
 // quota would. Unused time is saved up for at most one period.
 func (p *process) throttle(share float64) {
 	const period, tick = 40 * time.Millisecond, 4 * time.Millisecond
-	clock := int32(^p.Process.Pid<<3 | 2) // of the process's CPU time
 	go func() {
-		var now unix.Timespec
-		var used, credit float64 // nanoseconds
-		for last := time.Now(); share < 1 && unix.ClockGettime(clock, &now) == nil; time.Sleep(tick) {
-			credit = min(credit+share*float64(time.Since(last))-(float64(now.Nano())-used), share*float64(period))
-			if used, last = float64(now.Nano()), time.Now(); credit < 0 {
+		var used time.Duration
+		var credit float64 // nanoseconds
+		for last := time.Now(); share < 1; time.Sleep(tick) {
+			now, alive := p.processorTime()
+			if !alive {
+				return
+			}
+			credit = min(credit+share*float64(time.Since(last))-float64(now-used), share*float64(period))
+			if used, last = now, time.Now(); credit < 0 {
 				_ = p.Process.Signal(syscall.SIGSTOP)
 				time.Sleep(time.Duration(-credit/share) + period/2)
 				_ = p.Process.Signal(syscall.SIGCONT)
@@ -123,38 +121,6 @@ func BenchmarkKilledWorker(b *testing.B) {
 				costs = append(costs, slices.Max(seconds[:3])/median(seconds[3:])-1)
 			}
 			report(b, "extra-rounds", median(costs))
-		})
-	}
-}
-
-// BenchmarkCrowd gives the coordinator's peak memory and time per round while
-// light version 1 workers all upload the Fashion job's exact gradient at once.
-func BenchmarkCrowd(b *testing.B) {
-	for _, n := range []int{2, 32, 250, 1000} {
-		b.Run(fmt.Sprint("workers=", n), func(b *testing.B) {
-			const steps = 3
-			r := startCoordinator(b, b.TempDir(), "--data", fashionJob(b, 0)[3], "--steps", "1000", "--schedule", "profile", "--insecure",
-				"--min-workers", fmt.Sprint(n), "--max-staleness", "1000", "--eval-every", "1000")
-			var crowd []*legacyWorker
-			for i := range n {
-				w := joinLegacy(b, r.address, fmt.Sprint("light-", i), 1)
-				w.weights, crowd = nil, append(crowd, w)
-			}
-			gradients := crowd[0].gradients(compress.None, 1e-3)
-			began := time.Now()
-			for range steps {
-				var uploads sync.WaitGroup
-				for _, w := range crowd {
-					uploads.Go(func() {
-						w.send(gradients)
-						w.expect(wire.Empty(wire.TypeGradientsAck))
-					})
-				}
-				uploads.Wait()
-			}
-			awaitStep(b, r.out, steps)
-			report(b, "ms/worker/round", time.Since(began).Seconds()*1000/steps/float64(n))
-			report(b, "MiB", r.peakMiB())
 		})
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -137,14 +136,6 @@ func BenchmarkTwoThreads(b *testing.B) {
 		}
 	}
 	paired(b, "x-one-thread", with("2"), with("1"))
-}
-
-// peakMiB returns a live process's peak resident memory.
-func (p *process) peakMiB() float64 {
-	p.tb.Helper()
-	match := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindSubmatch(readFile(p.tb, fmt.Sprintf("/proc/%d/status", p.Process.Pid)))
-	kB, _ := strconv.ParseFloat(string(match[1]), 64)
-	return kB / 1024
 }
 
 func BenchmarkWorkerMemory(b *testing.B) {

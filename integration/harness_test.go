@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,6 +29,12 @@ const patience = 2 * time.Minute
 var scratch string // for the whole test binary
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 5 && os.Args[1] == toyCommand {
+		if err := runToyWorker(os.Args[2], os.Args[3], os.Args[4]); err != nil {
+			panic(err)
+		}
+		return
+	}
 	var err error
 	if scratch, err = os.MkdirTemp("", "swarm-integration-"); err != nil {
 		panic(err)
@@ -203,6 +210,12 @@ func (r *run) startWorker(name string, args ...string) *process {
 	return start(r.tb, r.workerArgs(name, args...)...)
 }
 
+// command runs swarm pause, stop or the like on the run.
+func (r *run) command(name string) {
+	r.tb.Helper()
+	start(r.tb, name, "--http", r.link, "--token", r.token).succeeds()
+}
+
 // await waits for a status that satisfies is, and returns it.
 func (r *run) await(what string, is func(*status.Run) bool) *status.Run {
 	r.tb.Helper()
@@ -266,6 +279,8 @@ func readMetrics(tb testing.TB, out string) (lines []rundir.Line) {
 // freeAddress returns a loopback address on which nothing listens.
 func freeAddress(tb testing.TB) string {
 	tb.Helper()
+	syscall.ForkLock.RLock() // a child that is being started would hold the port
+	defer syscall.ForkLock.RUnlock()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		tb.Fatal(err)

@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"math"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -24,7 +25,8 @@ import (
 type toy struct {
 	layout engine.Layout
 	state  engine.State
-	scale  float32 // of the loss
+	scale  float32       // of the loss
+	pace   time.Duration // of a sample's work, which takes no processor
 
 	// If not nil, these run before and after each training task of a lease.
 	before func(ctx context.Context) error
@@ -36,7 +38,7 @@ type toy struct {
 const toySamples = 1000
 
 func newToy(weights int) *toy {
-	t := &toy{scale: 1, layout: engine.Layout{
+	t := &toy{scale: 1, pace: 200 * time.Microsecond, layout: engine.Layout{
 		{Name: "weight", Shape: []int{2, weights / 2}, DType: engine.F32, Role: engine.Trained, Ties: []string{"tied"}},
 		{Name: "unused", Shape: []int{2, 2}, DType: engine.F32, Role: engine.Trained},
 		{Name: "frozen", Shape: []int{3}, DType: engine.F32, Role: engine.Frozen},
@@ -72,7 +74,7 @@ func (t *toy) Run(ctx context.Context, task engine.Task) (res engine.Result, err
 		clear(t.state.Gradient)
 	}
 	for _, batch := range task.Batches {
-		time.Sleep(time.Duration(len(batch)) * 200 * time.Microsecond) // work that takes no processor
+		time.Sleep(time.Duration(len(batch)) * t.pace)
 		for _, sample := range batch {
 			for i, w := range weights {
 				d := w - shift - float32((sample.Number*int64(i%7+3))%17-8)/8
@@ -95,6 +97,19 @@ func (t *toy) Run(ctx context.Context, task engine.Task) (res engine.Result, err
 		t.after(t)
 	}
 	return res, nil
+}
+
+// With toyCommand, a name, an address and a token as its arguments, the test
+// binary is a worker process with a toy of soakToyWeights.
+const (
+	toyCommand     = "toy-worker"
+	soakToyWeights = 200
+)
+
+func runToyWorker(name, address, token string) error {
+	model := newToy(soakToyWeights)
+	model.pace = 3 * time.Millisecond
+	return worker.Run(context.Background(), worker.Config{Name: name, Coordinator: address, Token: token, Threads: 1, Model: model, Log: zerolog.New(os.Stderr)})
 }
 
 // hang is a hook that makes a toy wait until its lease is cancelled.
