@@ -46,6 +46,11 @@ func TestMeterIsNotFooledByBurstsAndFollowsChange(t *testing.T) {
 	steady(80e3, 400*time.Millisecond, 19e4, 21e4) // it has faded
 	now += time.Hour
 	steady(80e3, time.Millisecond, 70e6, 90e6) // and has been plugged in
+
+	steady(500e3, 10*time.Millisecond, 49e6, 51e6) // a bad moment
+	steady(20e3, 3*time.Millisecond, 49e6, 51e6)
+	now += time.Minute
+	steady(20e3, 3*time.Millisecond, 100e6, 200e6) // is not held against it for good
 }
 
 func TestDeltaLog(t *testing.T) {

@@ -17,6 +17,7 @@ const (
 
 	unmeasuredRate = 10e6 // bytes per second
 	packingRate    = 30e6 // below which packing samples pays
+	ampleRate      = 125e6
 )
 
 // A meter follows one direction of a link, by the time that transfers add to
@@ -36,7 +37,12 @@ func (m *meter) observe(now time.Duration, bytes int64, took time.Duration) {
 	case bytes >= bulkBytes:
 		m.bulkRate, m.bulkUntil = rate, now+bulkTrust*took
 	case took < 20*time.Millisecond && rate < m.rate:
-		return
+		// Too small to tell. A fast link that was timed in a bad moment gets the
+		// benefit of the doubt, or it would never again be sent enough to be timed.
+		if m.slow() || m.rate >= ampleRate || now < m.bulkUntil {
+			return
+		}
+		rate = 2 * m.rate
 	case now < m.bulkUntil:
 		rate = min(rate, m.bulkRate)
 	}
