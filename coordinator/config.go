@@ -113,12 +113,10 @@ type settings struct {
 	uplinks, downlinks []compress.Codec
 }
 
-type configError struct{ error }
-
-func (configError) Is(target error) bool { return target == ErrConfig }
-func (e configError) Unwrap() error      { return e.error }
-
-func configErrorf(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
+// configErrorf returns an ErrConfig that has only the given text.
+func configErrorf(format string, args ...any) error {
+	return fmt.Errorf("%w%.0w", fmt.Errorf(format, args...), ErrConfig)
+}
 
 func (c Config) check() (settings, error) {
 	c.Listen = cmp.Or(c.Listen, ":7100")
@@ -173,7 +171,7 @@ func (c Config) check() (settings, error) {
 		return s, configErrorf("--steps, --epochs and --duration say the same thing; give one of them")
 	}
 	if _, err := gossip.Bind(c.Gossip, netip.IPv4Unspecified()); err != nil && c.Gossip != gossip.Off {
-		return s, configError{err}
+		return s, configErrorf("%w", err)
 	}
 
 	var err error

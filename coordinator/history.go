@@ -2,11 +2,7 @@ package coordinator
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/internal/rundir"
 	"github.com/swarm/swarm/internal/status"
@@ -16,25 +12,6 @@ const (
 	maxPoints = 1024
 	maxRounds = 12
 	maxEvents = 60
-
-	// Each kind of refusal is logged this often a minute, and counted always.
-	refusalsLogged = 20
-)
-
-// The names under which refusals and repairs are counted.
-const (
-	countResync        = "resync"
-	countStale         = "stale_gradient"
-	countNotFinite     = "non_finite_gradient"
-	countMalformed     = "malformed_gradient"
-	countOutlier       = "outlier_gradient"
-	countFailedLease   = "failed_lease"
-	countSetAside      = "worker_set_aside"
-	countRefusedLink   = "refused_link"
-	countBreach        = "protocol_breach"
-	countUnknownFrame  = "unknown_frame"
-	countGossipedDeath = "gossiped_death"
-	countFailedSave    = "failed_save"
 )
 
 // history is what the run has been through, in bounded space. Its slices are
@@ -117,35 +94,3 @@ func (h *history) replay(line rundir.Line) {
 func (h *history) addRound(round status.Round) { h.recent = lastOf(append(h.recent, round), maxRounds) }
 
 func lastOf[T any](all []T, n int) []T { return all[max(0, len(all)-n):] }
-
-func (r *run) notef(format string, args ...any) { r.event(zerolog.InfoLevel, format, args...) }
-func (r *run) warnf(format string, args ...any) { r.event(zerolog.WarnLevel, format, args...) }
-
-// event logs something, and keeps it for the dashboard.
-func (r *run) event(level zerolog.Level, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	r.Log.WithLevel(level).Msg(text)
-	if first, _, several := strings.Cut(text, "\n"); several {
-		text = first + " ... " + lastLine(text)
-	}
-	event := status.Event{Seconds: r.now().Seconds(), Step: r.progress.Step, Warning: level == zerolog.WarnLevel, Text: fmt.Sprintf("%.500s", text)}
-	r.history.events = lastOf(append(r.history.events, event), maxEvents)
-}
-
-// refused counts something that a peer can cause at any rate, and logs it unless
-// that would flood the log.
-func (r *run) refused(count, format string, args ...any) {
-	h := &r.history
-	if h.logged == nil || r.now()-h.loggedSince >= time.Minute {
-		h.logged, h.loggedSince = make(map[string]int), r.now()
-	}
-	r.progress.Counts[count]++
-	if h.logged[count]++; h.logged[count] <= refusalsLogged {
-		r.warnf(format, args...)
-	}
-}
-
-// printable returns an error's text, which may be a peer's, fit for a terminal.
-func printable(err error) string { return status.PrintableLines(fmt.Sprint(err)) }
-
-func lastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }

@@ -33,7 +33,7 @@ func (r *run) join(p *peer, m wire.Register) error {
 		return refusal(wire.CodeTooManyWorkers, "the run has its limit of %d workers; raise the coordinator's --max-workers", r.MaxWorkers)
 	case m.SuggestedBatch > handshake.MaxBatch:
 		return refusal(wire.CodeRefused, "a batch of %d is over the limit of %d", m.SuggestedBatch, handshake.MaxBatch)
-	case v1 && (external || r.shape.Load().frozen != nil):
+	case v1 && (external || !r.shape.Load().fitsLegacy()):
 		return refusal(wire.CodeRefused, "protocol version 1 cannot carry this run's model; use swarm worker")
 	case external && !p.hello.OwnModel:
 		return refusal(wire.CodeRefused, "this run's model is defined by its workers; give this one --script")

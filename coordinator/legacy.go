@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/compress"
+	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/optim"
 	"github.com/swarm/swarm/wire"
 )
@@ -45,6 +46,12 @@ func (l *legacy) discard() {
 		l.wanted()
 	}
 	l.held, l.wanted = nil, nil
+}
+
+// fitsLegacy reports whether version 1, which has no frozen tensors and sends
+// each tensor as one frame, can carry the model.
+func (s *shape) fitsLegacy() bool {
+	return s.frozen == nil && !slices.ContainsFunc(s.Layout, func(t engine.Tensor) bool { return t.Len() > wire.MaxPayload/4 })
 }
 
 // legacyCodec returns the nearest to --compress that version 1 has.

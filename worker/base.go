@@ -14,7 +14,6 @@ import (
 	"github.com/edsrzf/mmap-go"
 	"github.com/gofrs/flock"
 
-	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -22,8 +21,8 @@ import (
 // builds the engine on them. The file is named by its SHA-256 and only ever
 // grows, so a transfer resumes from its length, and it is checked before each use.
 func (s *session) fetchBase(ctx context.Context, offer wire.Offer) (*fetching, error) {
-	if want := int64(s.welcome.Spec.Layout().Len(engine.Frozen)); offer.Size != want {
-		return nil, fmt.Errorf("the frozen weights have %d bytes, not %d", offer.Size, want)
+	if offer.Size != s.frozen {
+		return nil, fmt.Errorf("the frozen weights have %d bytes, not %d", offer.Size, s.frozen)
 	}
 	file, lock, err := s.openBase(ctx, offer.ID)
 	if err != nil {

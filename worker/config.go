@@ -59,11 +59,6 @@ type Config struct {
 	Log zerolog.Logger
 }
 
-type configError struct{ error }
-
-func (configError) Is(target error) bool { return target == ErrConfig }
-func (e configError) Unwrap() error      { return e.error }
-
 // check returns c with its defaults filled in.
 func (c Config) check() (Config, error) {
 	host, _ := os.Hostname()
@@ -82,7 +77,7 @@ func (c Config) check() (Config, error) {
 		_, err = gossip.Bind(c.Gossip, netip.IPv4Unspecified())
 	}
 	if err != nil {
-		return c, configError{err}
+		return c, fmt.Errorf("%w%.0w", err, ErrConfig) // with no text of its own
 	}
 	for flag, path := range map[string]string{"script": c.Script, "data": c.Data, "eval-data": c.EvalData} {
 		if _, err := os.Stat(path); path != "" && err != nil {

@@ -3,11 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
@@ -15,16 +11,8 @@ import (
 	"github.com/swarm/swarm/internal/handshake"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/replica"
-	"github.com/swarm/swarm/internal/samples"
-	"github.com/swarm/swarm/internal/status"
 	"github.com/swarm/swarm/internal/torch"
 	"github.com/swarm/swarm/wire"
-)
-
-// A warm-up grows until it takes this long, or has this many samples.
-const (
-	warmUpTime    = 20 * time.Millisecond
-	warmUpSamples = 256
 )
 
 // A model is an engine built for one job, and the replica in it.
@@ -72,30 +60,8 @@ func (s *session) prepare(ctx context.Context) error {
 			return complaint{err, wire.CodeRefused}
 		}
 	}
-	if w.Spec.Layout().Len(engine.Frozen) == 0 {
+	if s.frozen == 0 {
 		s.start(ctx, func(ctx context.Context) error { return s.build(ctx, "") })
-	}
-	return nil
-}
-
-// budget returns the memory for this member, mapped weights included; 0 is no cap.
-func (s *session) budget() int64 {
-	mapped := int64(s.welcome.Spec.Layout().Len(engine.Frozen))
-	return min(s.plan.MemoryBudget+mapped, s.plan.MappedBudget)
-}
-
-// fitMemory lowers the batch until the job fits the budget, before anything is
-// allocated.
-func (s *session) fitMemory() error {
-	spec, budget := s.welcome.Spec, s.budget()
-	mapped := int64(spec.Layout().Len(engine.Frozen))
-	needs := func() int64 { return spec.WorkerMemoryWithin(s.batch, s.threads, budget) + mapped }
-	for budget > 0 && needs() > budget {
-		if s.batch == 1 {
-			return fmt.Errorf("%s needs at least %s of memory, and this worker may use %s; free some, raise --max-memory, or choose a smaller model or --context",
-				status.Printable(spec.Name), humanize.IBytes(uint64(needs())), humanize.IBytes(uint64(budget)))
-		}
-		s.batch -= max(1, s.batch/8)
 	}
 	return nil
 }
@@ -170,52 +136,6 @@ func (s *session) openEngine(ctx context.Context, m *model, frozen string) (err 
 	m.buffers = slices.Clone(m.Buffers)
 	m.ready = handshake.Ready{Engine: d, Batch: max(s.batch, d.MinBatch), Tiers: tiers(d.Layout, s.device.kind != "cpu", frozen != ""), Warnings: s.warnings}
 	return nil
-}
-
-func tiers(layout engine.Layout, onGPU, mapped bool) (t status.Tiers) {
-	for _, tensor := range layout {
-		switch bytes := int64(tensor.Len()) * int64(tensor.DType.Size()); {
-		case onGPU:
-			t.GPUTensors, t.GPUBytes = t.GPUTensors+1, t.GPUBytes+bytes
-		case mapped && tensor.Role == engine.Frozen:
-			t.DiskTensors++
-		default:
-			t.RAMTensors, t.RAMBytes = t.RAMTensors+1, t.RAMBytes+bytes
-		}
-	}
-	return t
-}
-
-// warmUp runs the engine until its speed is known, so that no round waits for a
-// cold start and the first lease is about right.
-func (s *session) warmUp(ctx context.Context, m *model) error {
-	const coldStart = time.Second // a first task under this is not worth believing
-	d, batch := m.ready.Engine, m.ready.Batch
-	var blanks []engine.Sample
-	for n, first := max(d.MinBatch, min(batch, s.threads), 1), true; ; first = false {
-		for len(blanks) < n {
-			blank := engine.Sample{Number: int64(len(blanks)) % max(d.TrainSamples, 1)}
-			m.spec.Format.Blank(&blank)
-			blanks = append(blanks, blank)
-		}
-		count := min((n+batch-1)/batch, n/max(d.MinBatch, 1))
-		began := time.Now()
-		_, err := m.run(ctx, engine.Task{Batches: samples.Split(nil, blanks, count)})
-		took := max(time.Since(began), time.Microsecond)
-		m.restoreBuffers()
-		m.ready.Speed = float64(n) / took.Seconds()
-		switch {
-		case ctx.Err() != nil || errors.Is(err, torch.ErrExited) || err != nil && !s.ownModel():
-			return errors.Join(err, ctx.Err())
-		case err != nil: // if it is more than these samples, leases will tell everyone
-			return nil
-		case first && (took < coldStart || s.device.torch):
-		case took >= warmUpTime || n >= warmUpSamples:
-			return nil
-		default:
-			n = min(4*n, warmUpSamples)
-		}
-	}
 }
 
 func (m *model) run(ctx context.Context, task engine.Task) (engine.Result, error) {

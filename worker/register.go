@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/handshake"
 	"github.com/swarm/swarm/internal/link"
 	"github.com/swarm/swarm/internal/status"
@@ -42,6 +43,7 @@ func (s *session) register() error {
 		return fatal{errors.Join(errors.New("this swarm cannot do the coordinator's job; upgrade it"), err)}
 	}
 	s.batch, s.pile.Format, w.Timeout = int(ack.Batch), w.Spec.Format, max(w.Timeout, minTimeout)
+	s.frozen = int64(w.Spec.Layout().Len(engine.Frozen))
 	s.conn.SetTimeout(w.Timeout)
 	s.Log.Info().Msgf("joined the run at %v, which trains %s", s.conn.RemoteAddr(), status.Printable(w.Spec.Name))
 

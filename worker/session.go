@@ -36,7 +36,8 @@ type session struct {
 	token   *link.Token
 	in      *wire.Reader
 	welcome handshake.Welcome
-	batch   int // as assigned
+	frozen  int64 // bytes of a built-in model's frozen weights
+	batch   int   // as assigned
 	end     context.CancelCauseFunc
 
 	writing sync.Mutex
