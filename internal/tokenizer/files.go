@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,7 +54,8 @@ func readFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxFileBytes || !info.Mode().IsRegular()) {
 		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB, as a tokenizer's must be", path, maxFileBytes>>20)
 	}
-	return os.ReadFile(path)
+	data, err := os.ReadFile(path)
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
 // readBeside reads the optional files. A later one overrides an earlier one.

@@ -23,6 +23,7 @@ var samples = []string{
 	"café cafe\u0301 Ångström naïve ﬁn ①²½ ٣٤ \u00a0\u2003\u0085\u2028x",
 	"漢字とかな、한국어。中文没有空格所以一个词可以很长很长很长很长很长很长很长很长",
 	"🙂👩‍👩‍👧 🇳🇴 ▁already ▁▁ marked \x00\x04\x06\x1c\x7f\ufeff\ufffd",
+	"a\u1df6\u0323\u0302 e\U0001e4ec\u0301 \u32ff\U0001f16c \u1112\u1161\u11ab z" + strings.Repeat("\u0301\u0323", 20) + strings.Repeat("ㅠ", 40),
 	"<s>[INST] hi</s> <|im_start|>user\nHi<|im_end|>\n<|im_ <unk><0x41>",
 	"a  <l>  b  <r>  c<r> <l> the theme bathe the_ <n> <n>x<n>",
 	strings.Repeat("a", 700) + strings.Repeat(" ", 300) + strings.Repeat("the", 300) + strings.Repeat("7", 100),

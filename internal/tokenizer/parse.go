@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -15,6 +16,7 @@ const (
 	maxVocab      = 1 << 22
 	maxTokenBytes = 512 // of an added token
 	maxStages     = 64
+	maxGrowth     = 256 // times that all stages together may lengthen a text
 )
 
 // fileSpec is tokenizer.json. Its truncation and padding are for batches, and do not apply.
@@ -86,8 +88,8 @@ func unmarshal(data []byte) (file fileSpec, model modelSpec, err error) {
 
 func (t *Tokenizer) setStages(file fileSpec) (byteLevel bool, err error) {
 	normalizers, preTokenizers := file.Normalizer.steps(), file.PreTokenizer.steps()
-	if len(normalizers)+len(preTokenizers)+len(file.Decoder.steps()) > maxStages {
-		return false, fmt.Errorf("it has more than %d stages", maxStages)
+	if err := checkSize(slices.Concat(normalizers, preTokenizers, file.Decoder.steps())); err != nil {
+		return false, err
 	}
 	for _, s := range normalizers {
 		n, err := newNormalizer(s)
@@ -108,6 +110,17 @@ func (t *Tokenizer) setStages(file fileSpec) (byteLevel bool, err error) {
 	}
 	t.prefix, err = prefixOf(file.PostProcessor)
 	return byteLevel, err
+}
+
+func checkSize(stages []stage) error {
+	growth := 1.0
+	for _, s := range stages {
+		growth *= max(1, float64(len(s.Content)+len(s.Prepend)+len(s.Replacement))/float64(max(1, len(s.Pattern.String))))
+	}
+	if len(stages) > maxStages || growth > maxGrowth {
+		return fmt.Errorf("it has more than %d stages, or they make a text more than %d times as long; use another tokenizer", maxStages, maxGrowth)
+	}
+	return nil
 }
 
 func (t *Tokenizer) setTokens(vocab map[string]int32, added []addedToken) (map[string]int32, error) {

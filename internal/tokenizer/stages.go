@@ -71,7 +71,7 @@ type normalizer func(text string, at place) string
 
 func newNormalizer(s stage) (normalizer, error) {
 	if form, ok := map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}[s.Type]; ok {
-		return func(text string, _ place) string { return form.String(text) }, nil
+		return normalForm(form), nil
 	}
 	switch {
 	case s.Type == "Prepend":

@@ -89,6 +89,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{`"pre_tokenizer": null`, `"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "("}}`, "Split pattern"},
 		{`"TemplateProcessing"`, `"BertProcessing"`, `post-processor "BertProcessing"`},
 		{`"Fuse"`, `"CTC"`, `decoder "CTC"`},
+		{`"content": "▁"`, `"content": "` + strings.Repeat(" ", 100) + `"`, "more than 256 times as long"},
 		{`"a a"`, `"b b"`, "merge 3"},
 		{`"aa": 10`, `"aa": 2000000000`, "ids must be"},
 		{`"ids": [1]`, `"ids": [77]`, "token 77"},
@@ -107,7 +108,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 func TestSaveKeepsNamesAndTemplate(t *testing.T) {
 	configured := load(t, folder(t, map[string]string{
 		tokenizerFile: pieces,
-		configFile:    `{"eos_token": {"content": "<unk>"}, "bos_token": null, "chat_template": [{"name": "default", "template": "T"}]}`,
+		configFile:    "\uFEFF" + `{"eos_token": {"content": "<unk>"}, "bos_token": null, "chat_template": [{"name": "default", "template": "T"}]}`,
 	}))
 	if configured.EOS() != 0 || configured.ChatTemplate() != "T" {
 		t.Errorf("EOS %d and template %q are not the config's", configured.EOS(), configured.ChatTemplate())
