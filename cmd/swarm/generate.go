@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"math/rand/v2"
 
 	"github.com/spf13/cobra"
@@ -23,9 +22,6 @@ func generateCommand() *cobra.Command {
 			}
 			if err := o.Validate(); err != nil {
 				return usageError{err}
-			}
-			if o.TopP == 0 { // the nucleus of no mass is the likeliest token
-				o.TopP = math.SmallestNonzeroFloat64
 			}
 			if !cmd.Flags().Changed("seed") {
 				o.Seed = rand.Uint64()

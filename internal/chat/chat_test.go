@@ -31,7 +31,7 @@ var layouts = []struct{ name, source, chat, want, end string }{
 	},
 	{
 		name: "lines of tags vanish", chat: twoAnswers, end: "</s>",
-		source: "{% for m in messages %}\r\n  {% if m['role'] != 'system' %}\n{{ m.role + ':\n' + m['content'] + eos_token }}\n  {% endif %}\n" +
+		source: "{% for m in messages %}\r\n  {% if m['role'] != 'system' %}\r{{ m.role + ':\n' + m['content'] + eos_token }}\n  {% endif %}\n" +
 			"{% if loop.last and add_generation_prompt %}\n{{ 'assistant:' }}\n{% endif %}\n{% endfor %}\n",
 		want: "user:\nhi</s>\nassistant:\n[ one </s>]\nuser:\né?</s>\nassistant:\n[two</s>]\n",
 	},
@@ -51,6 +51,12 @@ var layouts = []struct{ name, source, chat, want, end string }{
 		want:   "user:hi<|im_end|>\nassistant:[one<|im_end|>]\nuser:é?<|im_end|>\nassistant:~[two<|im_end|>]\n",
 	},
 	{
+		name: "more follows the last turn's end", chat: twoAnswers, end: "<|im_end|>",
+		source: "{% for m in messages %}<|im_start|>{{ m.role }}:{{ m.content }}<|im_end|>{% endfor %}<|im_start|>assistant:",
+		want: "<|im_start|>user:hi<|im_end|><|im_start|>assistant:[ one <|im_end|>]" +
+			"<|im_start|>user:é?<|im_end|><|im_start|>assistant:[two<|im_end|>]<|im_start|>assistant:",
+	},
+	{
 		name: "tool calls", chat: toolUse, end: "</s>",
 		source: "{% for m in messages %}{{ m.role }}:{{ m.content }}{% for c in m.tool_calls %}{{ c.function.arguments | tojson }}{% endfor %}</s>{% endfor %}" +
 			"{% if add_generation_prompt %}assistant:{% endif %}",
@@ -64,6 +70,9 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+// inProcess is New without the sandbox.
+func inProcess(tok *tokenizer.Tokenizer) (*Template, error) { return newTemplate(tok, newProgram(tok)) }
 
 func show(tok *tokenizer.Tokenizer, e Example) string {
 	var text strings.Builder
@@ -83,9 +92,9 @@ func show(tok *tokenizer.Tokenizer, e Example) string {
 func TestOnlyAnswersAreScored(t *testing.T) {
 	for _, c := range layouts {
 		tok := tokenizertest.New(t).WithChatTemplate(c.source)
-		template := must(New(tok))
-		if got := show(tok, must(template.Example(must(Parse([]byte(c.chat), nil)), 1000))); got != c.want || template.EndOfTurn() != c.end {
-			t.Errorf("%s:\n got %q, ended by %q\nwant %q", c.name, got, template.EndOfTurn(), c.want)
+		template := must(inProcess(tok))
+		if got := show(tok, must(template.Example(must(Parse([]byte(c.chat), nil)), 1000))); got != c.want || template.EndOfTurn().Text != c.end {
+			t.Errorf("%s:\n got %q, ended by %q\nwant %q", c.name, got, template.EndOfTurn().Text, c.want)
 		}
 	}
 }
@@ -99,7 +108,7 @@ func TestAgreesWithJinja2(t *testing.T) {
 	for _, c := range layouts {
 		tok := tokenizertest.New(t).WithChatTemplate(c.source)
 		for _, p := range []purpose{history, question} {
-			got = append(got, must(must(New(tok)).render(must(Parse([]byte(c.chat), nil)), p)))
+			got = append(got, must(newProgram(tok).render(must(Parse([]byte(c.chat), nil)), p)))
 			cases = append(cases, map[string]any{"source": Source(tok), "messages": json.RawMessage(c.chat), "tools": nil, "add_generation_prompt": p == question})
 		}
 	}
@@ -148,13 +157,12 @@ func TestCompletion(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for source, want := range map[string]string{
-		"{% for m in messages %}":                     "cannot be read",
-		"{{ raise_exception('no thanks') }}":          "no thanks",
-		"{% for i in range(999999999) %}{% endfor %}": "a range has more than",
-		"{{ strftime_now() }}":                        "refuses",
-		"hello":                                       "leaves out",
+		"{% for m in messages %}":            "cannot be read",
+		"{{ raise_exception('no thanks') }}": "no thanks",
+		"{{ strftime_now() }}":               "refuses",
+		"hello":                              "leaves out",
 	} {
-		if _, err := New(tokenizer.Bytes().WithChatTemplate(source)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := inProcess(tokenizer.Bytes().WithChatTemplate(source)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", source, err, want)
 		}
 	}
@@ -175,7 +183,7 @@ func FuzzExample(f *testing.F) {
 	f.Add(toolUse)
 	var templates []*Template
 	for _, c := range layouts {
-		templates = append(templates, must(New(tokenizer.Bytes().WithChatTemplate(c.source))))
+		templates = append(templates, must(inProcess(tokenizer.Bytes().WithChatTemplate(c.source))))
 	}
 	f.Fuzz(func(t *testing.T, messages string) {
 		c, err := Parse([]byte(messages), []byte(messages))

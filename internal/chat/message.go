@@ -1,14 +1,11 @@
 package chat
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/ardanlabs/jinja"
 )
 
 // The roles that every template knows.
@@ -24,7 +21,7 @@ const maxMessages = 4096
 // A Chat is a conversation, and the tools that its assistant may call.
 type Chat struct {
 	Messages []Message
-	tools    jinja.Value
+	Tools    json.RawMessage // a list, or nil
 }
 
 // A Message is one turn.
@@ -34,17 +31,7 @@ type Message struct {
 	// Unscored keeps an assistant's turn out of the loss.
 	Unscored bool
 
-	toolCalls jinja.Value
-}
-
-func (m Message) value() jinja.Value {
-	v := jinja.NewDict()
-	v.AsDict().Set("role", jinja.NewString(m.Role))
-	v.AsDict().Set("content", jinja.NewString(m.Content))
-	if m.toolCalls.IsList() {
-		v.AsDict().Set("tool_calls", m.toolCalls)
-	}
-	return v
+	ToolCalls json.RawMessage // a list, or nil
 }
 
 // Parse reads a JSON list of messages, with "role" and "content" as OpenAI
@@ -62,15 +49,15 @@ func Parse(messages, tools json.RawMessage) (Chat, error) {
 	if len(turns) > maxMessages {
 		return Chat{}, fmt.Errorf("the chat has %d messages and the limit is %d; split it", len(turns), maxMessages)
 	}
-	c := Chat{tools: listValue(tools)}
+	c := Chat{Tools: listOrNil(tools)}
 	for i, turn := range turns {
-		m := Message{Unscored: turn.Weight != nil && *turn.Weight == 0, toolCalls: listValue(turn.ToolCalls)}
+		m := Message{Unscored: turn.Weight != nil && *turn.Weight == 0, ToolCalls: listOrNil(turn.ToolCalls)}
 		if turn.Content == nil {
 			turn.Content = turn.Value
 		}
 		var err error
 		if m.Role, err = role(cmp.Or(turn.Role, turn.From)); err == nil {
-			m.Content, err = content(turn.Content, m.toolCalls.IsList())
+			m.Content, err = content(turn.Content, m.ToolCalls != nil)
 		}
 		if err != nil {
 			return Chat{}, fmt.Errorf("message %d %w", i+1, err)
@@ -120,36 +107,11 @@ func content(data json.RawMessage, optional bool) (string, error) {
 	return joined.String(), nil
 }
 
-// listValue converts a valid JSON list that is not empty; anything else is none.
-func listValue(data json.RawMessage) jinja.Value {
-	if !bytes.HasPrefix(data, []byte("[")) || !json.Valid(data) {
-		return jinja.None()
+// listOrNil returns data if it is a JSON list that is not empty.
+func listOrNil(data json.RawMessage) json.RawMessage {
+	var items []json.RawMessage
+	if json.Unmarshal(data, &items) != nil || len(items) == 0 {
+		return nil
 	}
-	d := json.NewDecoder(bytes.NewReader(data))
-	d.UseNumber()
-	if list := nextValue(d); list.IsTruthy() {
-		return list
-	}
-	return jinja.None()
-}
-
-// nextValue keeps the order of keys, since templates print them in it.
-func nextValue(d *json.Decoder) jinja.Value {
-	token, _ := d.Token()
-	var v jinja.Value
-	switch token {
-	case json.Delim('['):
-		for v = jinja.NewList(nil); d.More(); {
-			v.AsList().Append(nextValue(d))
-		}
-	case json.Delim('{'):
-		for v = jinja.NewDict(); d.More(); {
-			key := nextValue(d).AsString()
-			v.AsDict().Set(key, nextValue(d))
-		}
-	default:
-		return jinja.FromGoValue(token)
-	}
-	_, _ = d.Token() // the closing bracket
-	return v
+	return data
 }

@@ -45,17 +45,17 @@ func (t *Template) Example(c Chat, limit int) (Example, error) {
 // and where the mark that ends them ends.
 func (t *Template) turn(c Chat, i int, text string) (start, end int, err error) {
 	if i > 0 {
-		before, errBefore := t.render(Chat{c.Messages[:i], c.tools}, question)
-		through, err := t.render(Chat{c.Messages[:i+1], c.tools}, history)
+		before, errBefore := t.render(Chat{c.Messages[:i], c.Tools}, question)
+		through, err := t.render(Chat{c.Messages[:i+1], c.Tools}, history)
 		if errBefore == nil && err == nil && strings.HasPrefix(text, through) && strings.HasPrefix(through, before) {
-			if last := strings.LastIndex(through[len(before):], t.endOfTurn); last >= 0 {
-				return len(before), len(before) + last + len(t.endOfTurn), nil
+			if last := strings.LastIndex(through[len(before):], t.end.Text); last >= 0 {
+				return len(before), len(before) + last + len(t.end.Text), nil
 			}
 		}
 	}
 	// Some templates lay out a turn differently once more follow it. There, the
 	// words are what changes when they are replaced.
-	marked := Chat{slices.Clone(c.Messages), c.tools}
+	marked := Chat{slices.Clone(c.Messages), c.Tools}
 	marked.Messages[i] = Message{Role: Assistant, Content: marker}
 	other, err := t.render(marked, history)
 	before, after, found := strings.Cut(other, marker)
@@ -64,7 +64,7 @@ func (t *Template) turn(c Chat, i int, text string) (start, end int, err error) 
 	}
 	start = sharedStart([]byte(before), []byte(text))
 	end = max(start, len(text)-len(after))
-	if rest, ok := strings.CutPrefix(strings.TrimLeftFunc(text[end:], unicode.IsSpace), t.endOfTurn); ok {
+	if rest, ok := strings.CutPrefix(strings.TrimLeftFunc(text[end:], unicode.IsSpace), t.end.Text); ok {
 		end = len(text) - len(rest)
 	}
 	return start, end, nil

@@ -6,79 +6,34 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"strings"
-	"time"
 	"unicode"
-
-	"github.com/ardanlabs/jinja"
 
 	"github.com/swarm/swarm/internal/tokenizer"
 )
 
-// chatML is the template of a model that has none.
-const chatML = "{% for message in messages %}" +
-	"{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}" +
-	"{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
-
-// Limits on a template. The longest in use have about 20 KB.
+// The templates of a model that has none.
 const (
-	maxSourceBytes = 256 << 10
-	maxRange       = 100_000 // as in Jinja's sandbox
+	chatML = "{% for message in messages %}" +
+		"{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}" +
+		"{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+	chatMLAfterBOS = "{{ bos_token }}" + chatML
 )
 
-// A Template is safe for concurrent use.
+const maxSourceBytes = 256 << 10 // the longest in use have about 20 KB
+
+// A Template is for one goroutine at a time.
 type Template struct {
+	renderer
 	tokenizer *tokenizer.Tokenizer
-	compiled  *jinja.Template
-	globals   map[string]jinja.Value
-	endOfTurn string
+	end       EndOfTurn
 }
 
-// Source returns the template that tok's chats go through: its own, or else
-// ChatML, after BOS if the model expects that.
-func Source(tok *tokenizer.Tokenizer) string {
-	if prefix := tok.Prefix(); tok.ChatTemplate() == "" && len(prefix) == 1 && prefix[0] == tok.BOS() {
-		return "{{ bos_token }}" + chatML
-	}
-	return cmp.Or(tok.ChatTemplate(), chatML)
-}
-
-// New compiles the template that [Source] returns.
-func New(tok *tokenizer.Tokenizer) (t *Template, err error) {
-	source := Source(tok)
-	if len(source) > maxSourceBytes {
-		return nil, fmt.Errorf("the chat template is longer than %d KiB; replace the model's chat_template.jinja", maxSourceBytes>>10)
-	}
-	t = &Template{tokenizer: tok, globals: map[string]jinja.Value{"range": jinja.NewCallable("range", boundedRange)}}
-	// Jinja itself reads every line end as \n, and drops one at the end.
-	source = strings.TrimSuffix(strings.ReplaceAll(source, "\r\n", "\n"), "\n")
-	if t.compiled, err = guard(func() (*jinja.Template, error) { return jinja.Compile(source) }); err != nil {
-		return nil, fmt.Errorf("the model's chat template cannot be read: %w; put a simpler one in its chat_template.jinja", err)
-	}
-	for name, text := range tok.SpecialTokens() {
-		t.globals[name] = jinja.NewString(text)
-	}
-	sample, err := t.render(Chat{Messages: []Message{{Role: User, Content: "?"}, {Role: Assistant, Content: marker}}}, history)
-	if err != nil {
-		return nil, err
-	}
-	_, after, found := strings.Cut(sample, marker)
-	if !found {
-		return nil, errors.New("the model's chat template leaves out the assistant's words; put another in its chat_template.jinja")
-	}
-	t.endOfTurn, _, _ = strings.Cut(strings.TrimLeftFunc(after, unicode.IsSpace), "\n")
-	return t, nil
-}
-
-// EndOfTurn returns the text that ends an assistant's turn, such as
-// "<|im_end|>". It is several tokens if the vocabulary has none for it.
-func (t *Template) EndOfTurn() string { return t.endOfTurn }
-
-// Prompt returns the ids that ask for the assistant's next turn.
-func (t *Template) Prompt(messages ...Message) ([]int32, error) {
-	text, err := t.render(Chat{Messages: messages}, live)
-	return t.tokenizer.Encode(text), err
+// A renderer is a [program], or a [sandbox] with one inside.
+type renderer interface {
+	render(c Chat, p purpose) (string, error)
+	close()
 }
 
 // A purpose says how a chat is rendered.
@@ -90,66 +45,75 @@ const (
 	live                    // as a question, with today's date
 )
 
-func (t *Template) render(c Chat, p purpose) (string, error) {
-	values := maps.Clone(t.globals)
-	messages := make([]jinja.Value, len(c.Messages))
-	for i, m := range c.Messages {
-		messages[i] = m.value()
+// An EndOfTurn is what follows an assistant's words.
+type EndOfTurn struct {
+	Text string // such as "<|im_end|>"
+	ID   int32  // the special token that Text ends with, or -1 if it is plain text
+}
+
+// Source returns the template that tok's chats go through: its own, or else
+// ChatML, after BOS if the model expects that.
+func Source(tok *tokenizer.Tokenizer) string {
+	if slices.Equal(tok.Prefix(), []int32{tok.BOS()}) {
+		return cmp.Or(tok.ChatTemplate(), chatMLAfterBOS)
 	}
-	values["messages"] = jinja.NewList(messages)
-	values["add_generation_prompt"] = jinja.NewBool(p != history)
-	values["tools"] = jinja.None()
-	if c.tools.IsList() {
-		values["tools"] = c.tools
+	return cmp.Or(tok.ChatTemplate(), chatML)
+}
+
+// New opens the template that [Source] returns.
+func New(tok *tokenizer.Tokenizer) (*Template, error) {
+	p := newProgram(tok)
+	switch {
+	case p.Source == chatML || p.Source == chatMLAfterBOS:
+		return newTemplate(tok, p)
+	case len(p.Source) > maxSourceBytes:
+		return nil, fmt.Errorf("the model's chat template is longer than %d KiB; %s", maxSourceBytes>>10, remedy)
 	}
-	if p != live {
-		values["strftime_now"] = jinja.NewCallable("strftime_now", trainingDate)
-	}
-	text, err := guard(func() (string, error) { return t.compiled.RenderValues(values) })
+	s, err := startSandbox(p)
 	if err != nil {
-		return "", fmt.Errorf("the model's chat template refuses the chat: %w", err)
+		return nil, fmt.Errorf("starting a process for the model's chat template: %w", err)
 	}
-	return text, nil
+	return newTemplate(tok, s)
 }
 
-// guard turns the Jinja library's panics into errors.
-func guard[T any](call func() (T, error)) (result T, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
+const remedy = "put another in the model's chat_template.jinja"
+
+// newTemplate learns from a trial how r ends a turn.
+func newTemplate(tok *tokenizer.Tokenizer, r renderer) (*Template, error) {
+	trial, err := r.render(Chat{Messages: []Message{{Role: User, Content: "?"}, {Role: Assistant, Content: marker}}}, history)
+	_, after, found := strings.Cut(trial, marker)
+	if err != nil || !found {
+		r.close()
+		return nil, cmp.Or(err, errors.New("the model's chat template leaves out the assistant's words; "+remedy))
+	}
+	return &Template{r, tok, findEnd(tok, after)}, nil
+}
+
+// findEnd takes the first line of what follows the last answer, up to its first
+// special token. Anything further ends the whole chat, or asks for another turn.
+func findEnd(tok *tokenizer.Tokenizer, after string) EndOfTurn {
+	line, _, _ := strings.Cut(strings.TrimLeftFunc(after, unicode.IsSpace), "\n")
+	for _, id := range tok.Encode(line) {
+		if !tok.IsSpecial(id) {
+			continue
 		}
-	}()
-	return call()
-}
-
-// trainingDate stands in for today, or the same chats would give other samples
-// tomorrow and a run could not resume. It is the date that Llama 3's templates
-// use when they have no clock.
-func trainingDate(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	date := time.Date(2024, time.July, 26, 0, 0, 0, 0, time.UTC)
-	text := args[0].AsString()
-	for code, layout := range map[string]string{
-		"%Y": "2006", "%y": "06", "%m": "01", "%B": "January", "%b": "Jan", "%d": "02", "%-d": "2",
-		"%A": "Monday", "%a": "Mon", "%H": "15", "%M": "04", "%S": "05",
-	} {
-		text = strings.ReplaceAll(text, code, date.Format(layout))
-	}
-	return jinja.NewString(text), nil
-}
-
-func boundedRange(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	start, stop, step := int64(0), args[0].AsInt(), int64(1)
-	if len(args) > 1 {
-		start, stop = stop, args[1].AsInt()
-	}
-	if len(args) > 2 {
-		step = args[2].AsInt()
-	}
-	var items []jinja.Value
-	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
-		if items = append(items, jinja.NewInt(i)); len(items) > maxRange {
-			return jinja.None(), fmt.Errorf("a range has more than %d items", maxRange)
+		special := tok.Decode([]int32{id})
+		if before, _, found := strings.Cut(line, special); found {
+			line = before + special
 		}
+		return EndOfTurn{line, id}
 	}
-	return jinja.NewList(items), nil
+	return EndOfTurn{line, -1}
 }
+
+// EndOfTurn returns how the assistant's turns end.
+func (t *Template) EndOfTurn() EndOfTurn { return t.end }
+
+// Prompt returns the ids that ask for the assistant's next turn.
+func (t *Template) Prompt(messages ...Message) ([]int32, error) {
+	text, err := t.render(Chat{Messages: messages}, live)
+	return t.tokenizer.Encode(text), err
+}
+
+// Close ends the template's process, if it has one.
+func (t *Template) Close() { t.close() }

@@ -20,7 +20,7 @@ var errNeedsRecords = errors.New("the corpus needs records")
 // documents among them are cut into records too.
 type builder struct {
 	tokenizer *tokenizer.Tokenizer
-	template  *chat.Template // compiled for the first chat
+	template  *chat.Template // opened for the first chat
 	format    Format         // Masked if the corpus is records
 
 	body, index spool
@@ -35,8 +35,7 @@ type builder struct {
 func build(ctx context.Context, o Options, files []file, entry string) (*corpus, error) {
 	attempt := func(records bool) (*corpus, error) {
 		b := &builder{tokenizer: o.Tokenizer, format: Format{Vocab: o.Vocab, Context: o.Context, Masked: records}}
-		defer b.body.discard()
-		defer b.index.discard()
+		defer b.close()
 		if err := b.readAll(newMeter(ctx, o.Progress, files), files); err != nil {
 			return nil, err
 		}
@@ -47,6 +46,14 @@ func build(ctx context.Context, o Options, files []file, entry string) (*corpus,
 		return attempt(true)
 	}
 	return c, err
+}
+
+func (b *builder) close() {
+	b.body.discard()
+	b.index.discard()
+	if b.template != nil {
+		b.template.Close()
+	}
 }
 
 func (b *builder) readAll(m *meter, files []file) (err error) {

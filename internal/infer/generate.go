@@ -33,7 +33,7 @@ type GenerateOptions struct {
 
 	Tokens      int     // at most this many
 	Temperature float64 // zero: always the likeliest token
-	TopP        float64 // zero or one: all tokens
+	TopP        float64 // from zero, the likeliest token, to one, all of them
 	Seed        uint64
 
 	// Terminal leaves out the control characters that a terminal would obey.
@@ -120,6 +120,7 @@ func newPrompt(f *modeldir.Folder, tok *tokenizer.Tokenizer, o GenerateOptions) 
 		if err != nil {
 			return p, err
 		}
+		defer template.Close()
 		messages := []chat.Message{{Role: chat.System, Content: o.System}, {Role: chat.User, Content: o.Prompt}}
 		if o.System == "" {
 			messages = messages[1:]
@@ -128,8 +129,8 @@ func newPrompt(f *modeldir.Folder, tok *tokenizer.Tokenizer, o GenerateOptions) 
 		if p.tokens, err = template.Prompt(messages...); err != nil {
 			return p, err
 		}
-		p.endText = template.EndOfTurn()
-		p.ends = append(p.ends, slices.DeleteFunc(tok.Encode(p.endText), func(id int32) bool { return !tok.IsSpecial(id) })...)
+		end := template.EndOfTurn()
+		p.ends, p.endText = append(p.ends, end.ID), end.Text
 	} else if !hasPrefix(p.tokens, prefix) {
 		p.tokens = append(prefix, p.tokens...)
 	}
@@ -163,7 +164,7 @@ func continuation(ctx context.Context, f *modeldir.Folder, p prompt, o GenerateO
 		return err
 	}
 	text := window{decoder: d, size: size, pinned: p.pinned}
-	s := sampler{temperature: o.Temperature, topP: cmp.Or(o.TopP, 1), rng: rand.New(rand.NewPCG(o.Seed, 0))}
+	s := sampler{temperature: o.Temperature, topP: o.TopP, rng: rand.New(rand.NewPCG(o.Seed, 0))}
 	next := p.tokens
 	for range o.Tokens {
 		logits, err := text.feed(ctx, next)

@@ -85,7 +85,7 @@ func TestALearntTextIsContinuedPastTheContext(t *testing.T) {
 		}
 	}
 	hot := func(seed uint64) string {
-		return generate(t, GenerateOptions{Model: model, Tokens: 30, Temperature: 5, Seed: seed})
+		return generate(t, GenerateOptions{Model: model, Tokens: 30, Temperature: 5, TopP: 1, Seed: seed})
 	}
 	if first := hot(1); first != hot(1) || first == hot(2) {
 		t.Errorf("seed 1 gives %q and %q, and seed 2 %q", first, hot(1), hot(2))
@@ -132,7 +132,7 @@ func TestSamplerFollowsTheDistribution(t *testing.T) {
 	}{
 		{0, 1, [4]float64{0, 1, 0, 0}},
 		{1e-300, 1, [4]float64{0, 1, 0, 0}},
-		{1, 1e-300, [4]float64{0, 1, 0, 0}},
+		{1, 0, [4]float64{0, 1, 0, 0}},
 		{1, 1, [4]float64{0.1, 0.4, 0.2, 0.3}},
 		{0.5, 1, [4]float64{1. / 30, 16. / 30, 4. / 30, 9. / 30}},
 		{1, 0.5, [4]float64{0, 4. / 7, 0, 3. / 7}},

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -102,20 +101,6 @@ func asText(names []string) []string {
 		}
 	}
 	return cells
-}
-
-// softmax sets p from logits/temperature, and reports whether they were finite.
-func softmax(p []float64, logits []float32, temperature float64) bool {
-	top := float64(slices.Max(logits))
-	var sum float64
-	for i, logit := range logits {
-		p[i] = math.Exp((float64(logit) - top) / temperature)
-		sum += p[i]
-	}
-	for i := range p {
-		p[i] /= sum
-	}
-	return !math.IsNaN(sum)
 }
 
 // openTable reads all of a table to fit the folder's classifier.

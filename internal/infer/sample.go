@@ -10,7 +10,7 @@ import (
 // A sampler picks the next token from its logits.
 type sampler struct {
 	temperature float64 // zero: always the likeliest
-	topP        float64 // in (0, 1]
+	topP        float64 // from 0 to 1
 	rng         *rand.Rand
 
 	p          []float64
@@ -58,4 +58,18 @@ func (s *sampler) nucleus() (ids []int32, mass float64) {
 		}
 	}
 	return s.candidates, mass
+}
+
+// softmax sets p from logits/temperature, and reports whether they were finite.
+func softmax(p []float64, logits []float32, temperature float64) bool {
+	top := float64(slices.Max(logits))
+	var sum float64
+	for i, logit := range logits {
+		p[i] = math.Exp((float64(logit) - top) / temperature)
+		sum += p[i]
+	}
+	for i := range p {
+		p[i] /= sum
+	}
+	return !math.IsNaN(sum)
 }

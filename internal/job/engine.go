@@ -47,17 +47,14 @@ func orNil[E engine.Engine](e E, err error) (engine.Engine, error) {
 	return e, nil
 }
 
-// Memory returns the bytes that a native engine holds when it has no budget.
-// Here and below, mapped frozen weights are not included.
-func (s Spec) Memory(batch, threads int) int64 {
+// WorkerMemory predicts the peak of a whole worker process that has no budget,
+// less its mapped frozen weights.
+func (s Spec) WorkerMemory(batch, threads int) int64 {
 	if s.External() {
-		return 0
+		return runtimeBytes
 	}
-	return s.model().Memory(batch, threads)
+	return s.model().Memory(batch, threads) + runtimeBytes
 }
-
-// WorkerMemory predicts the peak of a whole worker process that has no budget.
-func (s Spec) WorkerMemory(batch, threads int) int64 { return s.Memory(batch, threads) + runtimeBytes }
 
 // WorkerMemoryWithin is WorkerMemory under [EngineOptions.MemoryBudget]. A
 // budget of 1 gives the least that a worker can do the job in.

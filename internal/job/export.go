@@ -1,14 +1,15 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/chat"
 	"github.com/swarm/swarm/internal/modeldir"
-	"github.com/swarm/swarm/internal/tokenizer"
 )
 
 // Folders of a run.
@@ -56,36 +57,24 @@ func (j *Job) Export(out string, layout engine.Layout, state engine.State) error
 		}
 	}
 	if j.tokenizer != nil {
-		tok, eos, err := j.savedTokenizer()
-		if err != nil {
+		if err := j.tokenizer.Save(dir); err != nil {
 			return err
 		}
-		if err := tok.Save(dir); err != nil {
-			return err
-		}
-		m.BOS, m.EOS = ifSet(tok.BOS()), eos
+		m.BOS, m.EOS = ifSet(j.tokenizer.BOS()), slices.Compact(append(ifSet(j.tokenizer.EOS()), j.endOfTurn...))
 	}
 	return m.Write(dir)
 }
 
-// savedTokenizer returns the tokenizer that goes with the trained model, and
-// the tokens that end a text. A model that has learnt from chats keeps their
-// template, and ends with its turn.
-func (j *Job) savedTokenizer() (*tokenizer.Tokenizer, []int32, error) {
-	tok, eos := j.tokenizer, ifSet(j.tokenizer.EOS())
-	if !j.data.Chats {
-		return tok, eos, nil
-	}
-	template, err := chat.New(tok)
+// keepTemplate sees that a model which learns from chats is saved with their
+// template, and stops writing at the end of its turn.
+func (j *Job) keepTemplate() error {
+	template, err := chat.New(j.tokenizer)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	for _, id := range tok.Encode(template.EndOfTurn()) {
-		if tok.IsSpecial(id) && id != tok.EOS() {
-			eos = append(eos, id)
-		}
-	}
-	return tok.WithChatTemplate(chat.Source(tok)), eos, nil
+	defer template.Close()
+	j.tokenizer, j.endOfTurn = j.tokenizer.WithChatTemplate(chat.Source(j.tokenizer)), ifSet(template.EndOfTurn().ID)
+	return nil
 }
 
 func ifSet(id int32) []int32 {
@@ -93,4 +82,9 @@ func ifSet(id int32) []int32 {
 		return nil
 	}
 	return []int32{id}
+}
+
+// table names the classifier's inputs and classes.
+func (j *Job) table() modeldir.Table {
+	return modeldir.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes}
 }

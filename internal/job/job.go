@@ -4,7 +4,6 @@ package job
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +23,7 @@ type Job struct {
 
 	folder    *modeldir.Folder     // nil for a preset
 	tokenizer *tokenizer.Tokenizer // nil if none is known to fit the model
+	endOfTurn []int32              // its token, if the data has chats and the vocabulary has one
 	data      *dataset.Data
 }
 
@@ -121,6 +121,11 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 		o.Log.Info().Msg(note)
 	}
 	j.Train, j.Eval, s.Format, s.Data = j.data.Train, j.data.Eval, j.data.Format, j.data.Fingerprint
+	if j.data.Chats {
+		if err := j.keepTemplate(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case s.MLP != nil && !j.pretrained():
 		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
@@ -176,9 +181,4 @@ func (j *Job) Close() (err error) {
 		err = errors.Join(err, j.folder.Close())
 	}
 	return err
-}
-
-// table names the classifier's inputs and classes.
-func (j *Job) table() modeldir.Table {
-	return modeldir.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes}
 }
