@@ -52,6 +52,9 @@ func list(ctx context.Context, root string) ([]file, error) {
 	if err := f.identify(ctx); err != nil {
 		return nil, err
 	}
+	if f.kind == kindText && path.Ext(f.name) == ".json" { // only in a folder may it be a description
+		f.kind = kindJSON
+	}
 	return []file{f}, nil
 }
 
@@ -159,15 +162,4 @@ func (d *Data) noteLeftOut(all []file, used ...[]file) {
 	if left := filter(all, func(f file) bool { return !isUsed[f.path] }); len(left) > 0 {
 		d.notef("not read: %s", describe(left))
 	}
-}
-
-// describe names some files in a message.
-func describe(files []file) string {
-	switch len(files) {
-	case 1:
-		return files[0].path
-	case 2:
-		return files[0].path + " and " + files[1].path
-	}
-	return fmt.Sprintf("%s and %d other files", files[0].path, len(files)-1)
 }

@@ -14,10 +14,6 @@ import (
 	"github.com/swarm/swarm/internal/chat"
 )
 
-const maxRowBytes = 64 << 20
-
-var errLongRow = fmt.Errorf("the row is longer than %d MiB; split it", maxRowBytes>>20)
-
 // readRows adds JSON objects: one to a line, or else in one list.
 func (b *builder) readRows(stored io.Reader, path string) error {
 	r := bufio.NewReader(asUTF8(stored))
@@ -147,32 +143,4 @@ func (b *builder) addChat(system, unscored, messages, tools field) error {
 		return err
 	}
 	return b.addExample(e)
-}
-
-// A lineCounter finds the line of a place in what it has read, and stops a
-// reader from getting more than a row's limit ahead of the last such place.
-type lineCounter struct {
-	r           io.Reader
-	err         error // other than io.EOF
-	ahead       []byte
-	place, line int64
-}
-
-func (c *lineCounter) Read(p []byte) (int, error) {
-	n, err := 0, errLongRow
-	if len(c.ahead) <= maxRowBytes {
-		n, err = c.r.Read(p)
-	}
-	if c.ahead = append(c.ahead, p[:n]...); err != nil && !errors.Is(err, io.EOF) {
-		c.err = err
-	}
-	return n, err
-}
-
-// advance moves to an offset and past any space there, and returns that line's number.
-func (c *lineCounter) advance(offset int64) int64 {
-	rest := bytes.TrimLeft(c.ahead[max(0, offset-c.place):], " \t\r\n")
-	passed := c.ahead[:len(c.ahead)-len(rest)]
-	c.ahead, c.place, c.line = rest, c.place+int64(len(passed)), c.line+int64(bytes.Count(passed, []byte{'\n'}))
-	return c.line + 1
 }

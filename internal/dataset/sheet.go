@@ -3,7 +3,6 @@ package dataset
 import (
 	"bufio"
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -35,66 +34,18 @@ func (s *sheet) notef(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
-type sheetRow struct {
-	line  int
-	cells []string // trimmed, and without empty ones at the end
-}
-
-func (r sheetRow) cell(i int) string {
-	if i < len(r.cells) {
-		return r.cells[i]
-	}
-	return ""
-}
-
-func (r sheetRow) count(match func(string) bool) (n int) {
-	for _, cell := range r.cells {
-		if match(cell) {
-			n++
-		}
-	}
-	return n
-}
-
-func (r sheetRow) filled() int { return r.count(func(cell string) bool { return cell != "" }) }
-
-// eachRow calls use with the rows that are not empty. Their cells are reused.
-func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {
-	lines := &lineCounter{r: r}
-	reader := csv.NewReader(lines)
-	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = delimiter, -1, true
-	reader.LazyQuotes, reader.TrimLeadingSpace = true, delimiter != '\t'
-	for {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		lines.advance(reader.InputOffset())
-		used := 0
-		for i, cell := range cells {
-			if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
-				used = i + 1
-			}
-		}
-		if line, _ := reader.FieldPos(0); used > 0 {
-			if err := use(sheetRow{line, cells[:used]}); err != nil {
-				return err
-			}
-		}
-	}
-}
-
 // readHead returns the whole lines that r begins with.
 func readHead(r *bufio.Reader) ([]byte, error) {
 	head, err := r.Peek(r.Size())
-	if err == nil {
-		return head[:bytes.LastIndexByte(head, '\n')+1], nil
-	} else if errors.Is(err, io.EOF) {
+	switch {
+	case errors.Is(err, io.EOF):
 		return head, nil
+	case err != nil:
+		return nil, err
+	case bytes.Count(head, []byte{'\n'}) < 2:
+		return nil, fmt.Errorf("its first two lines are longer than %d MiB; give fewer columns, or images as IDX", sampleBytes>>20)
 	}
-	return nil, err
+	return head[:bytes.LastIndexByte(head, '\n')+1], nil
 }
 
 // newSheet returns nil if head has no row of numbers. label may name a column.

@@ -65,6 +65,18 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestSpellingsOfANumberAreOneClass(t *testing.T) {
+	rows := "x,label\n1,b\n2,b\n3,a\n4,a\n5,3.0.\n6,3.0.\n7,3\n"
+	if got := listed(open(t, Options{Path: write(t, "a.csv", rows), Table: true, Whole: true})); got != "b[1] b[2] a[3] a[4] 3[5] 3[6] 3[7]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTablesOutsideTheSplitAreNamed(t *testing.T) {
+	dir := write(t, "train.csv", flowers, "test.csv", flowers, "more.csv", flowers)
+	notes(t, open(t, Options{Path: dir, Table: true}), "not read: "+filepath.Join(dir, "more.csv"))
+}
+
 func TestBadCSV(t *testing.T) {
 	for content, want := range map[string]string{
 		flowers + "1,x,rose\n":                     `line 6: column "mass" has "x"`,
@@ -89,6 +101,7 @@ func TestBadCSV(t *testing.T) {
 	} {
 		refuses(t, Options{Path: write(t, "t.csv", content), Table: true}, "t.csv", want)
 	}
+	refuses(t, Options{Path: write(t, "t.csv", strings.Repeat("1,", sampleBytes)), Table: true}, "longer than 1 MiB")
 	refuses(t, Options{Path: write(t, "t.csv", flowers), Table: true, Label: "colour"}, `no column "colour"`, `"length", "mass", "kind"`)
 }
 

@@ -134,6 +134,7 @@ func TestDocumentsAreMarked(t *testing.T) {
 		write(t, "a.jsonl", `{"text": "xab", "id": [1]}`+"\n"+`{"text": ""}`+"\n"+`{"text": "yz"}`),
 		write(t, "a.jsonl", asUTF16("\r\n"+`{"Text": "xab"}`+"\r\n\r\n"+`{"text": "yz</s>"}`+"\r\n")),
 		write(t, "a.json", "\uFEFF[\n {\"text\": \"xab\"},\n {\"text\": \"yz\"}\n]\n"),
+		write(t, "a.json", `[{"notes": "`+strings.Repeat("x", 5000)+`", "text": "xab"}, {"text": "yz"}]`),
 		write(t, "1.txt", "xab", "2.txt", "yz"),
 		write(t, "README.md", "about", "a.jsonl.gz", gzipped(`{"text": "xab"}`), "b.parquet", parquetOf(&parquet.Snappy, "yz")),
 		write(t, "a.parquet", parquetOf(&parquet.Zstd, "xab", "", "yz")),
@@ -204,6 +205,7 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 	}
 	refuses(t, Options{Path: write(t, "a.json", "[\n{\"text\": \"a\"},\n{\"text\": 1}]"), Context: 4}, "line 3")
 	refuses(t, Options{Path: write(t, "a.json", `[{"text": "a"}`), Context: 4}, "not closed")
+	refuses(t, Options{Path: write(t, "a.json", `[{"instruction": "a", "output": "b"}]`), Context: 2}, `values for ["instruction", "output"]`)
 }
 
 func llmc(magic, version, count uint32, tokens string) string {

@@ -1,0 +1,60 @@
+package dataset
+
+import (
+	"encoding/csv"
+	"errors"
+	"io"
+	"strings"
+)
+
+// A sheetRow is a row of a CSV file.
+type sheetRow struct {
+	line  int
+	cells []string // trimmed, and without empty ones at the end
+}
+
+func (r sheetRow) cell(i int) string {
+	if i < len(r.cells) {
+		return r.cells[i]
+	}
+	return ""
+}
+
+func (r sheetRow) count(match func(string) bool) (n int) {
+	for _, cell := range r.cells {
+		if match(cell) {
+			n++
+		}
+	}
+	return n
+}
+
+func (r sheetRow) filled() int { return r.count(func(cell string) bool { return cell != "" }) }
+
+// eachRow calls use with the rows that are not empty. Their cells are reused.
+func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {
+	lines := &lineCounter{r: r}
+	reader := csv.NewReader(lines)
+	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = delimiter, -1, true
+	reader.LazyQuotes, reader.TrimLeadingSpace = true, delimiter != '\t'
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		lines.advance(reader.InputOffset())
+		used := 0
+		for i, cell := range cells {
+			if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+				used = i + 1
+			}
+		}
+		if line, _ := reader.FieldPos(0); used > 0 {
+			if err := use(sheetRow{line, cells[:used]}); err != nil {
+				return err
+			}
+		}
+	}
+}
