@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/swarm/swarm/internal/modeldir"
 	"github.com/swarm/swarm/internal/tokenizer"
 )
 
@@ -23,7 +24,7 @@ func tokenizeCommand() *cobra.Command {
 			if model == "" {
 				return usagef("--model is needed: a model's folder, or a tokenizer.json")
 			}
-			tok, err := tokenizer.Load(model)
+			tok, err := tokenizer.Load(modeldir.Inside(model))
 			if err != nil {
 				return err
 			}

@@ -53,15 +53,15 @@ type Folder struct {
 
 	// Llama's Context is that of the run that wrote the folder, or else the
 	// default for fine-tuning.
-	Llama     *llama.Config
-	Positions int     // the longest context that config.json allows
-	Window    int     // the longest context that the weights have been trained on
-	InitStd   float64 // the deviation of fresh weights
-	EOS       []int32 // tokens that end a text
+	Llama   *llama.Config
+	Window  int     // the longest context that the weights have been trained on
+	InitStd float64 // the deviation of fresh weights
+	EOS     []int32 // tokens that end a text
 
 	MLP   *mlp.Config
 	Table Table
 
+	positions          int                        // the longest context that config.json allows
 	config, generation map[string]json.RawMessage // as read, to be carried into an export
 	weights            *safetensors.Set           // nil in a folder that only gives a shape
 	tensors            map[string]*safetensors.Tensor
@@ -70,11 +70,10 @@ type Folder struct {
 // Open reads the model in dir, or in a run's folder, and checks its weights'
 // names and shapes against its config.json.
 func Open(dir string) (*Folder, error) {
-	dir, err := locate(dir)
-	if err != nil {
-		return nil, err
+	f := &Folder{Dir: Inside(dir)}
+	if !exists(f.Dir, configFile) {
+		return nil, notAModel(dir)
 	}
-	f := &Folder{Dir: dir}
 	if err := f.readConfig(); err != nil {
 		return nil, err
 	}
@@ -84,24 +83,28 @@ func Open(dir string) (*Folder, error) {
 	return f, nil
 }
 
-// locate returns the folder that holds config.json.
-func locate(dir string) (string, error) {
+// Inside returns a run's model folder, or path itself if that is no run.
+func Inside(path string) string {
+	if !exists(path, configFile) && exists(path, "model", configFile) {
+		return filepath.Join(path, "model")
+	}
+	return path
+}
+
+// notAModel says why dir has no config.json.
+func notAModel(dir string) error {
 	stat, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", fmt.Errorf("there is no model folder %s; give a run's model/ folder, or one downloaded from Hugging Face", dir)
+		return fmt.Errorf("there is no model folder %s; give a run's model/ folder, or one downloaded from Hugging Face", dir)
 	case err != nil:
-		return "", err
+		return err
 	case !stat.IsDir():
-		return "", fmt.Errorf("%s is a file; give the folder that holds %s and %s", dir, configFile, weightsFile)
-	case exists(dir, configFile):
-		return dir, nil
-	case exists(dir, "model", configFile):
-		return filepath.Join(dir, "model"), nil
+		return fmt.Errorf("%s is a file; give the folder that holds %s and %s", dir, configFile, weightsFile)
 	case exists(dir, adapterConfigFile):
-		return "", fmt.Errorf("%s holds only a LoRA adapter; give the merged model, which a run leaves beside it in model/", dir)
+		return fmt.Errorf("%s holds only a LoRA adapter; give the merged model, which a run leaves beside it in model/", dir)
 	}
-	return "", fmt.Errorf("%s has no %s; give a run's model/ folder, or one downloaded from Hugging Face", dir, configFile)
+	return fmt.Errorf("%s has no %s; give a run's model/ folder, or one downloaded from Hugging Face", dir, configFile)
 }
 
 func (f *Folder) readConfig() error {

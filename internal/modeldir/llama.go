@@ -87,27 +87,27 @@ func (f *Folder) readLlama(text []byte, s stamp) error {
 		NormEps: hf.NormEps, Tied: hf.Tied,
 	}
 	if hf.ModelType == "qwen2" {
-		f.Positions = cmp.Or(hf.Positions, 32768)
+		f.positions = cmp.Or(hf.Positions, 32768)
 		c.QKVBias = true
 	} else {
-		f.Positions = cmp.Or(hf.Positions, 2048)
+		f.positions = cmp.Or(hf.Positions, 2048)
 		c.QKVBias, c.OutBias, c.MLPBias = hf.AttentionBias, hf.AttentionBias, hf.MLPBias
 		// Qwen2 states a window that it does not use; there, use_sliding_window decides.
-		if hf.SlidingWindow != 0 && hf.SlidingWindow < f.Positions {
+		if hf.SlidingWindow != 0 && hf.SlidingWindow < f.positions {
 			return unsupported("sliding_window", hf.SlidingWindow)
 		}
 	}
 	if i := slices.IndexFunc(hf.LayerTypes, func(t string) bool { return t != "full_attention" }); i >= 0 {
 		return unsupported("layer_types", hf.LayerTypes[i])
 	}
-	if err := hf.readRope(&c, f.Positions); err != nil {
+	if err := hf.readRope(&c, f.positions); err != nil {
 		return err
 	}
-	if f.Positions < 1 || s.Window < 0 || hf.InitStd < 0 || hf.InitStd > 1 {
+	if f.positions < 1 || s.Window < 0 || hf.InitStd < 0 || hf.InitStd > 1 {
 		return errors.New("max_position_embeddings and swarm.window must be above 0, and initializer_range from 0 to 1")
 	}
-	c.Context = cmp.Or(s.Context, min(f.Positions, fineTuningContext))
-	f.Llama, f.Window, f.InitStd, f.EOS = &c, cmp.Or(s.Window, f.Positions), hf.InitStd, hf.EOS
+	c.Context = cmp.Or(s.Context, min(f.positions, fineTuningContext))
+	f.Llama, f.Window, f.InitStd, f.EOS = &c, cmp.Or(s.Window, f.positions), hf.InitStd, hf.EOS
 	return c.Validate()
 }
 

@@ -21,9 +21,6 @@ const maxShards = 1024
 // HasWeights reports whether the folder holds more than a shape.
 func (f *Folder) HasWeights() bool { return f.weights != nil }
 
-// Tensor returns the stored tensor for a name in the folder's Layout.
-func (f *Folder) Tensor(name string) *safetensors.Tensor { return f.tensors[name] }
-
 func (f *Folder) openWeights() error {
 	paths, err := weightFiles(f.Dir)
 	if err != nil || len(paths) == 0 {

@@ -264,7 +264,7 @@ func TestFreshWeightsForgetTheShapesTokens(t *testing.T) {
 	if err := json.Unmarshal(text, &config); err != nil || config["bos_token_id"] != nil || config["torch_dtype"] != "float32" {
 		t.Errorf("%s, %v", text, err)
 	}
-	if got := open(t, dir); len(got.EOS) != 0 || got.Window != 16 || got.Positions != 64 {
-		t.Errorf("ends %v, window %d, positions %d", got.EOS, got.Window, got.Positions)
+	if got := open(t, dir); len(got.EOS) != 0 || got.Window != 16 || got.positions != 64 {
+		t.Errorf("ends %v, window %d, positions %d", got.EOS, got.Window, got.positions)
 	}
 }

@@ -73,7 +73,7 @@ func (m Language) configs() (config, generation map[string]any, err error) {
 		maps.Copy(config, map[string]any{"bos_token_id": oneOrList(m.BOS), "eos_token_id": oneOrList(eos), "pad_token_id": nil})
 	}
 	maps.Copy(config, map[string]any{
-		"swarm": s, "max_position_embeddings": max(from.Positions, m.Config.Context),
+		"swarm": s, "max_position_embeddings": max(from.positions, m.Config.Context),
 		"dtype": "float32", "torch_dtype": "float32",
 	})
 	delete(config, "_name_or_path")

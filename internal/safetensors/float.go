@@ -10,13 +10,13 @@ import (
 	"github.com/swarm/swarm/internal/raw"
 )
 
-// IsFloat reports whether Widen knows the type.
+// IsFloat reports whether [Tensor.Floats] reads the type.
 func IsFloat(dtype engine.DType) bool {
 	return dtype == engine.F32 || dtype == engine.BF16 || dtype == engine.F16 || dtype == engine.F64
 }
 
-// Widen fills dst from the start of src, which need not be aligned.
-func Widen(dst []float32, src []byte, dtype engine.DType) {
+// widen fills dst from the start of src, which need not be aligned.
+func widen(dst []float32, src []byte, dtype engine.DType) {
 	switch dtype {
 	case engine.F32:
 		copy(raw.Bytes(dst), src)

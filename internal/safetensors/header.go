@@ -33,8 +33,8 @@ const (
 	metadataKey = "__metadata__"
 )
 
-// ErrTruncated reports a file that ends before its header says it does.
-var ErrTruncated = errors.New("the file is cut short; download or copy it again")
+// errTruncated reports a file that ends before its header says it does.
+var errTruncated = errors.New("the file is cut short; download or copy it again")
 
 // Info describes a stored tensor.
 type Info struct {
@@ -69,7 +69,7 @@ type stored struct {
 func readHeader(r io.ReaderAt, size int64) ([]stored, error) {
 	var prefix [lengthSize]byte
 	if size < lengthSize {
-		return nil, ErrTruncated
+		return nil, errTruncated
 	}
 	if _, err := r.ReadAt(prefix[:], 0); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func readHeader(r io.ReaderAt, size int64) ([]stored, error) {
 	case n > maxHeader:
 		return nil, fmt.Errorf("this is not a safetensors file, or its header is over the limit of %d bytes", maxHeader)
 	case int64(n) > size-lengthSize:
-		return nil, ErrTruncated
+		return nil, errTruncated
 	}
 	base := lengthSize + int64(n)
 	var entries map[string]json.RawMessage
@@ -123,7 +123,7 @@ func (e headerEntry) check(size int64) error {
 	case len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[1] < e.Offsets[0]:
 		return errors.New("its data_offsets are not a start and an end")
 	case e.Offsets[1] > size:
-		return ErrTruncated
+		return errTruncated
 	case len(e.Shape) > maxDimensions:
 		return fmt.Errorf("%d dimensions; the limit is %d", len(e.Shape), maxDimensions)
 	case slices.ContainsFunc(e.Shape, func(d int) bool { return d < 0 }):

@@ -103,7 +103,7 @@ func (t *Tensor) Bytes() ([]byte, error) {
 	}
 	_, start, size := t.Outer()
 	if start+size > int64(len(t.shard.mapped)) {
-		return nil, fmt.Errorf("%s: %w", t.shard.file.Name(), ErrTruncated)
+		return nil, fmt.Errorf("%s: %w", t.shard.file.Name(), errTruncated)
 	}
 	data := t.shard.mapped[start : start+size : start+size]
 	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(max(t.DType.Size(), 1)) == 0 {
@@ -126,7 +126,7 @@ func (t *Tensor) Floats(dst []float32, first int64) error {
 		if _, err := t.ReadAt(buf[:n*size], first*int64(size)); err != nil {
 			return fmt.Errorf("reading tensor %.200q of %s: %w", t.Name, t.shard.file.Name(), err)
 		}
-		Widen(dst[:n], buf, t.DType)
+		widen(dst[:n], buf, t.DType)
 		dst, first = dst[n:], first+int64(n)
 	}
 	return nil
