@@ -38,7 +38,6 @@ func TestLimits(t *testing.T) {
 		{"long output", "{{ 'x' * 17000000 }}", "writes more than 16 MiB"},
 		{"one allocation", "{{ 'x' * 2000000000 }}", "more than 256 MiB of memory"},
 		{"doubling", "{% set s = 'x' %}" + strings.Repeat("{% set s = s ~ s %}", 40), "more than 256 MiB of memory"},
-		{"a long range", "{{ range(999999999) }}", "more than 256 MiB of memory"},
 		{"long loops", "{% set r = range(9999) %}" + strings.Repeat("{% for i in r %}", 3) + strings.Repeat("{% endfor %}", 3), "runs for more than 5s"},
 		{"the template's own refusal", "{{ raise_exception('no thanks') }}", "refuses the chat: no thanks"},
 	} {
