@@ -126,5 +126,5 @@ func (c *cursor) rest(v *[]byte) {
 		*v, c.buf = c.buf, nil
 		return
 	}
-	c.buf = append(c.buf, *v...)
+	c.buf = append(widen(c.buf, len(*v)), *v...)
 }

@@ -8,15 +8,12 @@ import (
 	"slices"
 )
 
-// keptBuffer is the most that a Reader or Writer holds between frames, so that
-// one large frame does not weigh on a link for good.
-const keptBuffer = 160 << 10
-
 // A Reader reads frames from a stream. It allocates nothing once warm.
 type Reader struct {
 	src     io.Reader
 	header  [headerSize]byte
 	unread  io.LimitedReader // of the current payload
+	own     [ownBuffer]byte
 	payload []byte
 	cursor  cursor
 }
@@ -34,9 +31,8 @@ func (r *Reader) Next() (Type, int, error) {
 			return 0, 0, cutShort(err)
 		}
 	}
-	if cap(r.payload) > keptBuffer {
-		r.payload = nil
-	}
+	release(r.payload)
+	r.payload, r.cursor.buf = r.own[:0], nil
 	// The magic is checked alone first, so a stranger is known by four bytes.
 	if _, err := io.ReadFull(r.src, r.header[:4]); err != nil {
 		return 0, 0, err
@@ -79,9 +75,9 @@ func (r *Reader) decode(m Message, length int) error {
 		return fmt.Errorf("%w: got %v where %v was due", ErrField, t, m.Type())
 	}
 	// The buffer grows as bytes arrive, not on the header's word.
-	r.payload = r.payload[:0]
+	r.payload = widen(r.payload[:0], min(length, spareBuffer))
 	for have := 0; have < length; have = len(r.payload) {
-		more := min(length-have, max(have, keptBuffer))
+		more := min(length-have, max(have, spareBuffer))
 		r.payload = slices.Grow(r.payload, more)[:have+more]
 		if _, err := io.ReadFull(&r.unread, r.payload[have:]); err != nil {
 			return cutShort(err)
@@ -113,17 +109,22 @@ const flushAt = 16 << 10
 // allocates nothing once warm.
 type Writer struct {
 	dst    io.Writer
+	own    [ownBuffer]byte
 	cursor cursor
 }
 
 // NewWriter returns a Writer. Except in Stream, each write to dst is whole frames.
-func NewWriter(dst io.Writer) *Writer { return &Writer{dst: dst} }
+func NewWriter(dst io.Writer) *Writer {
+	w := &Writer{dst: dst}
+	w.cursor.buf = w.own[:0]
+	return w
+}
 
 // Write adds a frame, which may wait for Flush.
 func (w *Writer) Write(m Message) error {
 	c := &w.cursor
 	start := len(c.buf)
-	c.buf = appendHeader(c.buf, m.Type(), 0)
+	c.buf = appendHeader(widen(c.buf, fixedFields), m.Type(), 0)
 	m.fields(c)
 	length := len(c.buf) - start - headerSize
 	if length > MaxPayload {
@@ -164,11 +165,9 @@ func (w *Writer) Flush() error {
 	if len(frames) == 0 {
 		return nil
 	}
-	w.cursor.buf = frames[:0]
-	if cap(frames) > keptBuffer {
-		w.cursor.buf = nil
-	}
 	_, err := w.dst.Write(frames)
+	release(frames)
+	w.cursor.buf = w.own[:0]
 	return err
 }
 

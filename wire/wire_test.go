@@ -199,6 +199,23 @@ func TestFramingAllocatesNothingOnceWarm(t *testing.T) {
 	}
 }
 
+func TestIdleLinksHoldNoLargeBuffer(t *testing.T) {
+	var link bytes.Buffer
+	w, r := NewWriter(&link), NewReader(&link)
+	for _, size := range []int{ownBuffer, ChunkBytes, 3 * spareBuffer} {
+		out, in := &Chunk{Data: bytes.Repeat([]byte{byte(size >> 10)}, size)}, new(Chunk)
+		_ = w.Send(out)
+		_, _, _ = r.Next()
+		if err := r.Decode(in, MaxPayload); err != nil || !bytes.Equal(in.Data, out.Data) {
+			t.Errorf("%d bytes arrive as %d, %v", size, len(in.Data), err)
+		}
+		_, _, _ = r.Next()
+		if held := max(cap(r.payload), cap(r.cursor.buf), cap(w.cursor.buf)); held > ownBuffer {
+			t.Errorf("after a frame of %d bytes, %d are held", size, held)
+		}
+	}
+}
+
 // Whatever is accepted can be written again, and then reads the same.
 func FuzzFrames(f *testing.F) {
 	kinds := map[Type]Message{}

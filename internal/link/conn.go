@@ -31,7 +31,7 @@ type Conn struct {
 func newConn(c net.Conn, traffic *Traffic) *Conn {
 	limitUnsent(c)
 	s := &socket{Conn: c, traffic: traffic, opened: time.Now()}
-	s.in = bufio.NewReaderSize(readerFunc(s.read), 32<<10)
+	s.in = bufio.NewReader(readerFunc(s.read)) // for small frames; large reads pass it by
 	s.timeout.Store(int64(HandshakeTimeout))
 	return &Conn{socket: s, in: s}
 }
