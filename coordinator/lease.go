@@ -3,11 +3,11 @@ package coordinator
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/samples"
 	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/status"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -49,6 +49,6 @@ func (r *run) grant(p *peer, l *schedule.Lease) {
 		speed, _ := r.sched.Speed(p.id)
 		r.tellBoth(p, "%s starts with batch %d x accumulation %d for %d of the step's %d samples, %s; codec %v",
 			p.row.Name, min(p.row.BatchSize, l.Len()), l.Accumulation, l.Len(), r.round.size,
-			cmp.Or(why, fmt.Sprintf("as it measures %.4g samples/s", speed)), p.uplink.Kind)
+			cmp.Or(why, "as it measures "+status.Figure(speed)+" samples/s"), p.uplink.Kind)
 	}
 }

@@ -56,6 +56,18 @@ func (r *run) refused(count, format string, args ...any) {
 	}
 }
 
+// once returns a fault's text, or only its last line if the log has just had all
+// of it: a traceback is worth reading once.
+func (r *run) once(text string) string {
+	if text == r.history.lastFault {
+		return lastLine(text)
+	}
+	if r.Log.Warn().Enabled() {
+		r.history.lastFault = text
+	}
+	return text
+}
+
 // printable returns an error's text, which may be a peer's, fit for a terminal.
 func printable(err error) string { return status.PrintableLines(fmt.Sprint(err)) }
 

@@ -90,7 +90,7 @@ func (r *run) leave(p *peer, cause error) {
 	case errors.Is(cause, errLeft):
 		r.notef("%s left", p.row.Name)
 	default:
-		r.warnf("lost %s: %s", p.row.Name, why)
+		r.warnf("lost %s: %s", p.row.Name, r.once(why))
 		if !errors.As(cause, new(*wire.Error)) { // it has not given up
 			r.dialsDue = r.now() + dialFarewell
 		}
@@ -112,7 +112,7 @@ func (r *run) leave(p *peer, cause error) {
 // modelFailed ends the run if the user's code has now brought down every worker.
 func (r *run) modelFailed(p *peer, why string) {
 	if r.loadErrors++; len(r.peers) == 0 && r.loadErrors >= r.MinWorkers {
-		r.fail(fmt.Errorf("the model's code failed on every worker; on %s: %s", p.row.Name, why))
+		r.fail(fmt.Errorf("the model's code failed on every worker; on %s: %s", p.row.Name, r.once(why)))
 	}
 }
 

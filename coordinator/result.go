@@ -105,13 +105,7 @@ func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }
 
 // refuse names a worker whose result does not count.
 func (r *run) refuse(p *peer, count string, fault error) {
-	text := printable(fault)
-	if text == r.history.lastFault { // a traceback is worth reading once
-		text = lastLine(text)
-	} else {
-		r.history.lastFault = text
-	}
-	r.refused(count, "refused %s's result for step %d: %s", p.row.Name, r.model.Step+1, text)
+	r.refused(count, "refused %s's result for step %d: %s", p.row.Name, r.model.Step+1, r.once(printable(fault)))
 	if r.round != nil {
 		r.round.fault = fmt.Errorf("on %s: %w", p.row.Name, fault)
 	}

@@ -43,6 +43,17 @@ def loss(model, batch): return {}["missing"]
 	}
 }
 
+func TestTracebackIsPrintedOnce(t *testing.T) {
+	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "broken.py")
+	if err := os.WriteFile(script, []byte("undefined_name\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	p := start(t, "local", "--script", script, "--python", python)
+	if code, output := p.exitCode(), p.output.String(); code != 1 || strings.Count(output, "most recent call") != 1 || !strings.Contains(output, "every worker") {
+		t.Errorf("the run ends with %d, and says:\n%s", code, output)
+	}
+}
+
 func TestFrozenBaseTravelsOnceAndIsChecked(t *testing.T) {
 	t.Parallel()
 	pre := llamaJob(5)

@@ -11,6 +11,7 @@ import (
 	"github.com/swarm/swarm/internal/handshake"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/replica"
+	"github.com/swarm/swarm/internal/status"
 	"github.com/swarm/swarm/internal/torch"
 	"github.com/swarm/swarm/wire"
 )
@@ -84,7 +85,7 @@ func (s *session) build(ctx context.Context, frozen string) (err error) {
 		return complaint{err, wire.CodeRefused}
 	}
 	s.model = m
-	s.Log.Info().Msgf("the engine is ready on %s, at about %.4g samples/s", m.ready.Engine.Device, m.ready.Speed)
+	s.Log.Info().Msgf("the engine is ready on %s, at about %s samples/s", m.ready.Engine.Device, status.Figure(m.ready.Speed))
 	s.sendReady()
 	return nil
 }
