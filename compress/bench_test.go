@@ -6,8 +6,9 @@ import (
 	"testing"
 )
 
-// The benchmarks code 16M values, piece by piece, and count their bytes as float32.
-const benchValues = 1 << 24
+// The benchmarks code 16M values, in pieces of the size that a link carries,
+// and count their bytes as float32.
+const benchValues, benchPiece = 1 << 24, 1 << 14
 
 var benchInput = sync.OnceValue(func() []float32 { return bell(benchValues, 0.01, 1) })
 
@@ -52,7 +53,7 @@ func BenchmarkEncode(b *testing.B) {
 		out := make([]byte, 0, c.Estimate(benchValues)*5/4)
 		loop(b, func() {
 			out = out[:0]
-			for piece := range slices.Chunk(values, MaxPiece) {
+			for piece := range slices.Chunk(values, benchPiece) {
 				var err error
 				if out, err = e.Append(out, c, piece, uint64(len(out))); err != nil {
 					b.Fatal(err)
@@ -69,8 +70,8 @@ func BenchmarkEncodeDelta(b *testing.B) {
 		out, replica := make([]byte, 0, c.Estimate(benchValues)*5/4), make([]float32, benchValues)
 		loop(b, func() {
 			out = out[:0]
-			for base := 0; base < benchValues; base += MaxPiece {
-				out = e.AppendDelta(out, c, values[base:][:MaxPiece], replica[base:][:MaxPiece])
+			for base := 0; base < benchValues; base += benchPiece {
+				out = e.AppendDelta(out, c, values[base:][:benchPiece], replica[base:][:benchPiece])
 			}
 			b.StopTimer()
 			clear(replica)
@@ -90,7 +91,7 @@ func benchDecoder(b *testing.B, decode func(*Decoder, []float32, []byte) error, 
 	benchCodecs(b, func(b *testing.B, c Codec, values []float32) {
 		var e Encoder
 		var pieces [][]byte
-		for piece := range slices.Chunk(values, MaxPiece) {
+		for piece := range slices.Chunk(values, benchPiece) {
 			src, err := e.encode(nil, c, piece, round)
 			if err != nil {
 				b.Fatal(err)
@@ -101,7 +102,7 @@ func benchDecoder(b *testing.B, decode func(*Decoder, []float32, []byte) error, 
 		dst := make([]float32, benchValues)
 		loop(b, func() {
 			for i, src := range pieces {
-				if err := decode(&d, dst[i*MaxPiece:][:MaxPiece], src); err != nil {
+				if err := decode(&d, dst[i*benchPiece:][:benchPiece], src); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -14,7 +14,7 @@ type Decoder struct {
 	bucket  [bucketSize]float32
 	codes   [bucketSize]byte
 	entries []uint32
-	scales  scales
+	scales  []float32
 }
 
 // action is what a decoder does with the values it reads.

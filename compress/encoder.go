@@ -42,7 +42,7 @@ type Encoder struct {
 	entries []uint32
 	keys    []uint32
 	symbols []byte
-	scales  scales
+	scales  []uint32
 }
 
 // Append appends one piece that codes values. The bytes depend on c, values

@@ -29,7 +29,7 @@ func awkward(seed uint64) []float32 {
 			values[i] = 0
 		case shape == 3 && r.IntN(100) == 0:
 			values[i] *= 1000
-		case shape == 4 && i%251 < 4: // misleads top-k's guess
+		case shape == 4 && i%528 < 4: // crowds into a few of top-k's groups
 			values[i] *= 50
 		}
 	}

@@ -1,6 +1,10 @@
 package compress
 
-import "github.com/swarm/swarm/internal/kernel"
+import (
+	"slices"
+
+	"github.com/swarm/swarm/internal/kernel"
+)
 
 // A sparse piece lists its entries, the values that are not zero. In memory an
 // entry is twice its position plus its sign bit, and one that is listed m times
@@ -20,9 +24,12 @@ const (
 	maxSymbol   = 2*maxGap + 1
 )
 
+// runLength is how many symbols go through a vector kernel at once. One that
+// has a skip is done again without, and most runs of a dense list have none.
+const runLength = 256
+
 // appendEntries appends e.entries, which lie in a piece of n values.
 func (e *Encoder) appendEntries(dst []byte, n int) []byte {
-	const runLength = 256 // short enough that most runs of a dense list need no skip
 	symbols, count := resize(&e.symbols, len(e.entries)+n/maxGap), 0
 	for start := 0; start < len(e.entries)-1; start += runLength {
 		run := e.entries[start:min(start+runLength+1, len(e.entries))]
@@ -71,18 +78,25 @@ func (d *Decoder) readEntries(src []byte, n, maxCode int) (entries []uint32, res
 // above maxCode, or one with no entry.
 func followGaps(entries []uint32, symbols []byte, maxCode int) (count int, ok bool) {
 	entry := uint32(origin)
-	for _, symbol := range symbols {
-		switch {
-		case symbol > symbolAgain && symbol <= maxSymbol:
-			entry = (entry ^ uint32(symbol&1)) + uint32(symbol&^1)
-		case symbol == symbolSkip:
-			entry += 2 * maxGap
+	for run := range slices.Chunk(symbols, runLength) {
+		if kernel.FollowGaps(entries[count:], run, entry, maxSymbol) {
+			count += len(run)
+			entry = entries[count-1]
 			continue
-		case symbol > maxSymbol || count == 0 || entries[count-1] != entry || count >= maxCode && entries[count-maxCode] == entry:
-			return 0, false
 		}
-		entries[count] = entry
-		count++
+		for _, symbol := range run {
+			switch {
+			case symbol > symbolAgain && symbol <= maxSymbol:
+				entry = kernel.FollowGap(entry, symbol)
+			case symbol == symbolSkip:
+				entry += 2 * maxGap
+				continue
+			case symbol > maxSymbol || count == 0 || entries[count-1] != entry || count >= maxCode && entries[count-maxCode] == entry:
+				return 0, false
+			}
+			entries[count] = entry
+			count++
+		}
 	}
 	return count, true
 }

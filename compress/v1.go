@@ -51,11 +51,12 @@ func appendV1TopK(dst []byte, values []float32, k int) []byte {
 	if k == 0 {
 		return dst
 	}
-	entries := make([]uint32, len(values))
-	for i := range entries {
-		entries[i] = 2 * uint32(i)
+	entries, keys := make([]uint32, len(values)), make([]uint32, len(values))
+	for i, x := range values {
+		entries[i], keys[i] = 2*uint32(i), magnitude(x)
 	}
-	entries = keepLargest(entries, k, values, make([]uint32, len(values)))
+	keepLargest(entries, keys, k, cutoff(keys, k, 0, infinityBits))
+	entries = entries[:k]
 	slices.SortFunc(entries, func(a, b uint32) int {
 		return cmp.Or(cmp.Compare(magnitude(values[b/2]), magnitude(values[a/2])), cmp.Compare(a, b))
 	})

@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"testing"
 	"time"
 
@@ -106,33 +105,37 @@ func BenchmarkEncode(b *testing.B) {
 	torch := besideTorch(b)
 	values, other := normals(1<<24), normals(1<<24)
 	var encoder compress.Encoder
-	var out []byte
-	var ends []int
-	encode := func(c compress.Codec) func() float64 {
+	var decoder compress.Decoder
+	pieces := make([][]byte, len(values)/wire.PieceValues)
+	eachPiece := func(code func(i int, values, other []float32) error) func() float64 {
 		return func() float64 {
 			return secondsPerCall(func() {
-				out, ends = out[:0], ends[:0]
-				for piece := range slices.Chunk(values, wire.PieceValues) {
-					out, _ = encoder.Append(out, c, piece, uint64(len(out))) // they are finite
-					ends = append(ends, len(out))
+				for i := range pieces {
+					start, end := i*wire.PieceValues, (i+1)*wire.PieceValues
+					if err := code(i, values[start:end], other[start:end]); err != nil {
+						b.Fatal(err)
+					}
 				}
 			})
 		}
+	}
+	encode := func(c compress.Codec) func() float64 {
+		return eachPiece(func(i int, values, _ []float32) (err error) {
+			pieces[i], err = encoder.Append(pieces[i][:0], c, values, uint64(i))
+			return err
+		})
 	}
 	paired(b, "fp16-x-copy", func() float64 { return secondsPerCall(func() { copy(other, values) }) }, encode(compress.Codec{Kind: compress.FP16}))
 	paired(b, "top1%-x-PyTorch", func() float64 { return torch("topk") }, encode(compress.Codec{Kind: compress.TopK, Ratio: 0.01}))
 	paired(b, "qsgd-x-PyTorch", func() float64 { return torch("qsgd") }, encode(compress.Codec{Kind: compress.QSGD}))
 
-	gigabytes := func() float64 { return 4e-9 * float64(len(values)) }
-	paired(b, "lowbit-encode-GB/s", gigabytes, encode(compress.Codec{Kind: compress.LowBit}))
-	var decoder compress.Decoder
-	paired(b, "lowbit-decode-GB/s", gigabytes, func() float64 {
-		return secondsPerCall(func() {
-			for i, start := 0, 0; i < len(ends); i, start = i+1, ends[i] {
-				if err := decoder.Decode(other[i*wire.PieceValues:][:wire.PieceValues], out[start:ends[i]]); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	})
+	lowBit, gigabytes := compress.Codec{Kind: compress.LowBit}, func() float64 { return 4e-9 * float64(len(values)) }
+	paired(b, "lowbit-encode-GB/s", gigabytes, encode(lowBit))
+	paired(b, "lowbit-decode-GB/s", gigabytes, eachPiece(func(i int, _, dst []float32) error { return decoder.Decode(dst, pieces[i]) }))
+	paired(b, "lowbit-delta-encode-GB/s", gigabytes, eachPiece(func(i int, master, replica []float32) error {
+		kernel.Zero(replica) // so that each call sends the same; it counts against the codec
+		pieces[i] = encoder.AppendDelta(pieces[i][:0], lowBit, master, replica)
+		return nil
+	}))
+	paired(b, "lowbit-delta-apply-GB/s", gigabytes, eachPiece(func(i int, _, replica []float32) error { return decoder.ApplyDelta(replica, pieces[i]) }))
 }

@@ -12,7 +12,7 @@ import (
 const magnitudeMask = math.MaxInt32
 
 // laneNumbers gives the assembly a vector of 0, 1, 2 and so on.
-var laneNumbers = []uint32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
+var laneNumbers = []uint32{0, 1, 2, 3, 4, 5, 6, 7}
 
 // MaxMagnitude returns the bits of the largest magnitude among the float32 in
 // x. Infinity counts as larger than any number, and NaN as larger still.
@@ -23,6 +23,28 @@ func maxMagnitudeGo(x []byte) (top uint32) {
 		top = max(top, binary.LittleEndian.Uint32(x)&magnitudeMask)
 	}
 	return top
+}
+
+// RaiseMaxima raises each of maxima to the bits of the magnitude beside it in
+// x, and returns the largest of those maxima.
+func RaiseMaxima(maxima []uint32, x []float32) uint32 { return raiseMaxima(maxima[:len(x)], x) }
+
+func raiseMaximaGo(maxima []uint32, x []float32) (top uint32) {
+	for i, v := range x {
+		maxima[i] = max(maxima[i], math.Float32bits(v)&magnitudeMask)
+		top = max(top, maxima[i])
+	}
+	return top
+}
+
+// CountAbove counts the keys that exceed limit. Like it, they are under 2^31.
+func CountAbove(keys []uint32, limit uint32) int { return int(countAbove(keys, limit)) }
+
+func countAboveGo(keys []uint32, limit uint32) (count uint32) {
+	for _, key := range keys {
+		count += (limit - key) >> 31
+	}
+	return count
 }
 
 // CopyFloats copies the float32 in x to dst, and returns their [MaxMagnitude].

@@ -7,7 +7,7 @@ package kernel
 func maxMagnitude(x []byte) (top uint32) {
 	switch active {
 	case useAVX512:
-		return maxMagnitudeAVX512(x)
+		return maxMagnitudeAVX2(x)
 	case useAVX2:
 		return maxMagnitudeAVX2(x)
 	default:
@@ -16,15 +16,40 @@ func maxMagnitude(x []byte) (top uint32) {
 }
 
 //go:noescape
-func maxMagnitudeAVX512(x []byte) (top uint32)
+func maxMagnitudeAVX2(x []byte) (top uint32)
+
+func raiseMaxima(maxima []uint32, x []float32) (top uint32) {
+	switch active {
+	case useAVX512:
+		return raiseMaximaAVX2(maxima, x)
+	case useAVX2:
+		return raiseMaximaAVX2(maxima, x)
+	default:
+		return raiseMaximaGo(maxima, x)
+	}
+}
 
 //go:noescape
-func maxMagnitudeAVX2(x []byte) (top uint32)
+func raiseMaximaAVX2(maxima []uint32, x []float32) (top uint32)
+
+func countAbove(keys []uint32, limit uint32) (count uint32) {
+	switch active {
+	case useAVX512:
+		return countAboveAVX2(keys, limit)
+	case useAVX2:
+		return countAboveAVX2(keys, limit)
+	default:
+		return countAboveGo(keys, limit)
+	}
+}
+
+//go:noescape
+func countAboveAVX2(keys []uint32, limit uint32) (count uint32)
 
 func copyFloats(dst, x []byte) (top uint32) {
 	switch active {
 	case useAVX512:
-		return copyFloatsAVX512(dst, x)
+		return copyFloatsAVX2(dst, x)
 	case useAVX2:
 		return copyFloatsAVX2(dst, x)
 	default:
@@ -33,15 +58,12 @@ func copyFloats(dst, x []byte) (top uint32) {
 }
 
 //go:noescape
-func copyFloatsAVX512(dst, x []byte) (top uint32)
-
-//go:noescape
 func copyFloatsAVX2(dst, x []byte) (top uint32)
 
 func zeroFloats(x []float32) {
 	switch active {
 	case useAVX512:
-		zeroFloatsAVX512(x)
+		zeroFloatsAVX2(x)
 	case useAVX2:
 		zeroFloatsAVX2(x)
 	default:
@@ -50,15 +72,12 @@ func zeroFloats(x []float32) {
 }
 
 //go:noescape
-func zeroFloatsAVX512(x []float32)
-
-//go:noescape
 func zeroFloatsAVX2(x []float32)
 
 func addFloats(sum []float32, x []byte) {
 	switch active {
 	case useAVX512:
-		addFloatsAVX512(sum, x)
+		addFloatsAVX2(sum, x)
 	case useAVX2:
 		addFloatsAVX2(sum, x)
 	default:
@@ -67,15 +86,12 @@ func addFloats(sum []float32, x []byte) {
 }
 
 //go:noescape
-func addFloatsAVX512(sum []float32, x []byte)
-
-//go:noescape
 func addFloatsAVX2(sum []float32, x []byte)
 
 func subtract(dst, a, b []float32) (top uint32) {
 	switch active {
 	case useAVX512:
-		return subtractAVX512(dst, a, b)
+		return subtractAVX2(dst, a, b)
 	case useAVX2:
 		return subtractAVX2(dst, a, b)
 	default:
@@ -84,15 +100,12 @@ func subtract(dst, a, b []float32) (top uint32) {
 }
 
 //go:noescape
-func subtractAVX512(dst, a, b []float32) (top uint32)
-
-//go:noescape
 func subtractAVX2(dst, a, b []float32) (top uint32)
 
 func sumWholeSquares(x []float32, scale float32) (sum int32) {
 	switch active {
 	case useAVX512:
-		return sumWholeSquaresAVX512(x, scale)
+		return sumWholeSquaresAVX2(x, scale)
 	case useAVX2:
 		return sumWholeSquaresAVX2(x, scale)
 	default:
@@ -101,15 +114,12 @@ func sumWholeSquares(x []float32, scale float32) (sum int32) {
 }
 
 //go:noescape
-func sumWholeSquaresAVX512(x []float32, scale float32) (sum int32)
-
-//go:noescape
 func sumWholeSquaresAVX2(x []float32, scale float32) (sum int32)
 
 func quantize(codes []byte, x []float32, lanes []uint32, scale float32, phase, stride uint32) {
 	switch active {
 	case useAVX512:
-		quantizeAVX512(codes, x, lanes, scale, phase, stride)
+		quantizeAVX2(codes, x, lanes, scale, phase, stride)
 	case useAVX2:
 		quantizeAVX2(codes, x, lanes, scale, phase, stride)
 	default:
@@ -118,15 +128,12 @@ func quantize(codes []byte, x []float32, lanes []uint32, scale float32, phase, s
 }
 
 //go:noescape
-func quantizeAVX512(codes []byte, x []float32, lanes []uint32, scale float32, phase, stride uint32)
-
-//go:noescape
 func quantizeAVX2(codes []byte, x []float32, lanes []uint32, scale float32, phase, stride uint32)
 
 func dequantize(dst []float32, codes []byte, step float32) {
 	switch active {
 	case useAVX512:
-		dequantizeAVX512(dst, codes, step)
+		dequantizeAVX2(dst, codes, step)
 	case useAVX2:
 		dequantizeAVX2(dst, codes, step)
 	default:
@@ -135,15 +142,12 @@ func dequantize(dst []float32, codes []byte, step float32) {
 }
 
 //go:noescape
-func dequantizeAVX512(dst []float32, codes []byte, step float32)
-
-//go:noescape
 func dequantizeAVX2(dst []float32, codes []byte, step float32)
 
 func toHalves(dst []byte, x []float32, scale float32) {
 	switch active {
 	case useAVX512:
-		toHalvesAVX512(dst, x, scale)
+		toHalvesAVX2(dst, x, scale)
 	case useAVX2:
 		toHalvesAVX2(dst, x, scale)
 	default:
@@ -152,15 +156,12 @@ func toHalves(dst []byte, x []float32, scale float32) {
 }
 
 //go:noescape
-func toHalvesAVX512(dst []byte, x []float32, scale float32)
-
-//go:noescape
 func toHalvesAVX2(dst []byte, x []float32, scale float32)
 
 func fromHalves(dst []float32, src []byte, scale float32) (top uint32) {
 	switch active {
 	case useAVX512:
-		return fromHalvesAVX512(dst, src, scale)
+		return fromHalvesAVX2(dst, src, scale)
 	case useAVX2:
 		return fromHalvesAVX2(dst, src, scale)
 	default:
@@ -169,15 +170,12 @@ func fromHalves(dst []float32, src []byte, scale float32) (top uint32) {
 }
 
 //go:noescape
-func fromHalvesAVX512(dst []float32, src []byte, scale float32) (top uint32)
-
-//go:noescape
 func fromHalvesAVX2(dst []float32, src []byte, scale float32) (top uint32)
 
 func pickAtLeast(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, under uint32) (count int) {
 	switch active {
 	case useAVX512:
-		return pickAtLeastAVX512(entries, x, lanes, table, first, under)
+		return pickAtLeastAVX2(entries, x, lanes, table, first, under)
 	case useAVX2:
 		return pickAtLeastAVX2(entries, x, lanes, table, first, under)
 	default:
@@ -186,15 +184,12 @@ func pickAtLeast(entries []uint32, x []float32, lanes []uint32, table []byte, fi
 }
 
 //go:noescape
-func pickAtLeastAVX512(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, under uint32) (count int)
-
-//go:noescape
 func pickAtLeastAVX2(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, under uint32) (count int)
 
 func pickComb(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, scale float32, sum uint32) (count int) {
 	switch active {
 	case useAVX512:
-		return pickCombAVX512(entries, x, lanes, table, first, scale, sum)
+		return pickCombAVX2(entries, x, lanes, table, first, scale, sum)
 	case useAVX2:
 		return pickCombAVX2(entries, x, lanes, table, first, scale, sum)
 	default:
@@ -203,15 +198,12 @@ func pickComb(entries []uint32, x []float32, lanes []uint32, table []byte, first
 }
 
 //go:noescape
-func pickCombAVX512(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, scale float32, sum uint32) (count int)
-
-//go:noescape
 func pickCombAVX2(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, scale float32, sum uint32) (count int)
 
 func entryGaps(gaps []byte, entries []uint32) (widest uint32) {
 	switch active {
 	case useAVX512:
-		return entryGapsAVX512(gaps, entries)
+		return entryGapsAVX2(gaps, entries)
 	case useAVX2:
 		return entryGapsAVX2(gaps, entries)
 	default:
@@ -220,7 +212,18 @@ func entryGaps(gaps []byte, entries []uint32) (widest uint32) {
 }
 
 //go:noescape
-func entryGapsAVX512(gaps []byte, entries []uint32) (widest uint32)
+func entryGapsAVX2(gaps []byte, entries []uint32) (widest uint32)
+
+func followGaps(entries []uint32, gaps []byte, from uint32) (widest uint32) {
+	switch active {
+	case useAVX512:
+		return followGapsAVX2(entries, gaps, from)
+	case useAVX2:
+		return followGapsAVX2(entries, gaps, from)
+	default:
+		return followGapsGo(entries, gaps, from)
+	}
+}
 
 //go:noescape
-func entryGapsAVX2(gaps []byte, entries []uint32) (widest uint32)
+func followGapsAVX2(entries []uint32, gaps []byte, from uint32) (widest uint32)

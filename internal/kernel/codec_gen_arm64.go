@@ -16,6 +16,30 @@ func maxMagnitude(x []byte) (top uint32) {
 //go:noescape
 func maxMagnitudeNEON(x []byte) (top uint32)
 
+func raiseMaxima(maxima []uint32, x []float32) (top uint32) {
+	switch active {
+	case useNEON:
+		return raiseMaximaNEON(maxima, x)
+	default:
+		return raiseMaximaGo(maxima, x)
+	}
+}
+
+//go:noescape
+func raiseMaximaNEON(maxima []uint32, x []float32) (top uint32)
+
+func countAbove(keys []uint32, limit uint32) (count uint32) {
+	switch active {
+	case useNEON:
+		return countAboveNEON(keys, limit)
+	default:
+		return countAboveGo(keys, limit)
+	}
+}
+
+//go:noescape
+func countAboveNEON(keys []uint32, limit uint32) (count uint32)
+
 func copyFloats(dst, x []byte) (top uint32) {
 	switch active {
 	case useNEON:
@@ -159,3 +183,15 @@ func entryGaps(gaps []byte, entries []uint32) (widest uint32) {
 
 //go:noescape
 func entryGapsNEON(gaps []byte, entries []uint32) (widest uint32)
+
+func followGaps(entries []uint32, gaps []byte, from uint32) (widest uint32) {
+	switch active {
+	case useNEON:
+		return followGapsNEON(entries, gaps, from)
+	default:
+		return followGapsGo(entries, gaps, from)
+	}
+}
+
+//go:noescape
+func followGapsNEON(entries []uint32, gaps []byte, from uint32) (widest uint32)

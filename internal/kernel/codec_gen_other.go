@@ -8,6 +8,14 @@ func maxMagnitude(x []byte) (top uint32) {
 	return maxMagnitudeGo(x)
 }
 
+func raiseMaxima(maxima []uint32, x []float32) (top uint32) {
+	return raiseMaximaGo(maxima, x)
+}
+
+func countAbove(keys []uint32, limit uint32) (count uint32) {
+	return countAboveGo(keys, limit)
+}
+
 func copyFloats(dst, x []byte) (top uint32) {
 	return copyFloatsGo(dst, x)
 }
@@ -54,4 +62,8 @@ func pickComb(entries []uint32, x []float32, lanes []uint32, table []byte, first
 
 func entryGaps(gaps []byte, entries []uint32) (widest uint32) {
 	return entryGapsGo(gaps, entries)
+}
+
+func followGaps(entries []uint32, gaps []byte, from uint32) (widest uint32) {
+	return followGapsGo(entries, gaps, from)
 }

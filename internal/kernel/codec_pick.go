@@ -25,7 +25,7 @@ var setLanes = func() []byte {
 
 // roomForPicks returns entries with the room that picking from x needs, and that room.
 func roomForPicks(entries []uint32, x []float32) (grown, room []uint32) {
-	entries = slices.Grow(entries, len(x)+MaxLanes)
+	entries = slices.Grow(entries, len(x)+len(laneNumbers))
 	return entries, entries[len(entries):cap(entries)]
 }
 
@@ -79,6 +79,24 @@ func entryGapsGo(gaps []byte, entries []uint32) (widest uint32) {
 	for i := range gaps {
 		gap := EntryGap(entries[i], entries[i+1])
 		gaps[i], widest = byte(gap), max(widest, gap)
+	}
+	return widest
+}
+
+// FollowGap returns the entry whose [EntryGap] from the given one is gap, which is at least 2.
+func FollowGap(from uint32, gap byte) uint32 { return (from ^ uint32(gap&1)) + uint32(gap&^1) }
+
+// FollowGaps sets entries by [FollowGap], each from the one before. It reports
+// whether all gaps lie in [2, limit]; if not, entries holds nothing of use.
+func FollowGaps(entries []uint32, gaps []byte, from uint32, limit byte) bool {
+	return followGaps(entries[:len(gaps)], gaps, from) <= uint32(limit-2)
+}
+
+// followGapsGo returns the largest of the gaps less 2, which wraps around.
+func followGapsGo(entries []uint32, gaps []byte, from uint32) (widest uint32) {
+	for i, gap := range gaps {
+		from = FollowGap(from, gap)
+		entries[i], widest = from, max(widest, uint32(gap)-2)
 	}
 	return widest
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/swarm/swarm/internal/raw"
 )
 
+const halfInfinity = 0x7c00
+
 // oddBytes returns a misaligned copy of b, and a check that nothing was written past it.
 func oddBytes(t *testing.T, b []byte) (copied []byte, checkEnd func()) {
 	past := bytes.Repeat([]byte{0xFF}, 4*MaxLanes) // NaNs, if read
@@ -177,6 +179,52 @@ func TestEntryGaps(t *testing.T) {
 			if entries[n] += 256; n > 0 && EntryGaps(gaps, entries) < 256 {
 				t.Fatalf("gap %d is too wide, and was missed", n)
 			}
+		}
+	})
+}
+
+func TestFollowGaps(t *testing.T) {
+	onEachSet(t, func(t *testing.T, rng *rand.Rand) {
+		const limit = 127
+		for n := 1; n < 70; n++ {
+			want, gaps := []uint32{math.MaxUint32 - uint32(n%2)}, make([]byte, n)
+			for i := range gaps {
+				want = append(want, want[i]+2*(1+rng.Uint32N(limit/2))^rng.Uint32N(2))
+			}
+			EntryGaps(gaps, want)
+			got := make([]uint32, n+1)
+			if !FollowGaps(got, gaps, want[0], limit) || !slices.Equal(got, append(want[1:], 0)) {
+				t.Fatalf("gaps %v gave %v, want %v", gaps, got, want[1:])
+			}
+			for _, bad := range []byte{0, 1, limit + 1} {
+				spoiled := slices.Clone(gaps)
+				if spoiled[rng.IntN(n)] = bad; FollowGaps(got, spoiled, want[0], limit) {
+					t.Fatalf("gaps %v were accepted", spoiled)
+				}
+			}
+		}
+	})
+}
+
+func TestMaximaAndCount(t *testing.T) {
+	onEachLength(t, func(t *testing.T, n int, draw func() []float32) {
+		a, b, maxima := draw(), draw(), make([]uint32, n+1)
+		a[n/2], b[n/2] = -1, 0.5 // equal to the limit, so not above it
+		RaiseMaxima(maxima, a)
+		top := RaiseMaxima(maxima, b)
+		want, above := make([]uint32, n+1), 0
+		for i := range n {
+			size := max(a[i], -a[i], b[i], -b[i])
+			if want[i] = math.Float32bits(size); size > 1 {
+				above++
+			}
+		}
+		if !slices.Equal(maxima, want) || top != slices.Max(want) {
+			t.Fatalf("got maxima %x up to %x, want %x", maxima, top, want)
+		}
+		maxima[n] = math.MaxInt32 // counted, if read
+		if got := CountAbove(maxima[:n], math.Float32bits(1)); got != above {
+			t.Fatalf("%d of %d keys are above 1, not %d", above, n, got)
 		}
 	})
 }

@@ -20,8 +20,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(R8*4), Z0
 	VMOVUPS Z0, 0(AX)(R8*4)
@@ -63,8 +63,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(R8*4), Y0
 	VMOVUPS Y0, 0(AX)(R8*4)
@@ -363,8 +363,8 @@ TEXT ·dotFourF32AVX512(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Z4
 	VMOVUPS 0(BX)(R8*4), Z5
@@ -470,8 +470,8 @@ TEXT ·dotFourF32AVX2(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Y4
 	VMOVUPS 0(BX)(R8*4), Y5
@@ -565,8 +565,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VCVTPH2PS 0(BX)(R8*2), Z0
 	VMOVUPS Z0, 0(AX)(R8*4)
@@ -608,8 +608,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VCVTPH2PS 0(BX)(R8*2), Y0
 	VMOVUPS Y0, 0(AX)(R8*4)
@@ -910,8 +910,8 @@ TEXT ·dotFourF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Z4
 	VCVTPH2PS 0(BX)(R8*2), Z5
@@ -1017,8 +1017,8 @@ TEXT ·dotFourF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Y4
 	VCVTPH2PS 0(BX)(R8*2), Y5
@@ -1120,8 +1120,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VPMOVZXWD 0(BX)(R8*2), Z0
 	VPSLLD $16, Z0, Z0
@@ -1165,8 +1165,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VPMOVZXWD 0(BX)(R8*2), Y0
 	VPSLLD $16, Y0, Y0
@@ -1493,8 +1493,8 @@ TEXT ·dotFourBF16AVX512(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Z4
 	VPMOVZXWD 0(BX)(R8*2), Z5
@@ -1608,8 +1608,8 @@ TEXT ·dotFourBF16AVX2(SB), NOSPLIT, $0-72
 	MOVQ $0, R8
 	MOVQ CX, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done1
+	CMPQ R8, R9
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(R8*4), Y4
 	VPMOVZXWD 0(BX)(R8*2), Y5

@@ -20,8 +20,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<2, R1, R8
 	FMOVQ 0(R8), F0
@@ -127,8 +127,8 @@ TEXT ·dotFourF32NEON(SB), NOSPLIT, $0-72
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done1
+	CMP R7, R6
+	BGE done1
 loop2:
 	ADD R6<<2, R0, R8
 	FMOVQ 0(R8), F4
@@ -231,8 +231,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<1, R1, R8
 	FMOVD 0(R8), F0
@@ -345,8 +345,8 @@ TEXT ·dotFourF16NEON(SB), NOSPLIT, $0-72
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done1
+	CMP R7, R6
+	BGE done1
 loop2:
 	ADD R6<<2, R0, R8
 	FMOVQ 0(R8), F4
@@ -461,8 +461,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<1, R1, R8
 	FMOVD 0(R8), F0
@@ -581,8 +581,8 @@ TEXT ·dotFourBF16NEON(SB), NOSPLIT, $0-72
 	MOVD $0, R6
 	MOVD R2, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done1
+	CMP R7, R6
+	BGE done1
 loop2:
 	ADD R6<<2, R0, R8
 	FMOVQ 0(R8), F4

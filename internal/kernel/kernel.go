@@ -3,7 +3,8 @@
 //
 // Each routine has assembly for AVX-512, AVX2 and NEON, generated from one
 // description in gen, and a plain Go twin whose name ends in Go. The best that
-// the CPU has is chosen at start; the noasm build tag leaves only the twins.
+// the CPU has is chosen at start, though the codecs' routines stop at AVX2. The
+// noasm build tag leaves only the twins.
 // Exported functions check the lengths that the assembly relies on.
 package kernel
 

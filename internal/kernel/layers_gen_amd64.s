@@ -12,8 +12,8 @@ TEXT ·reluAVX512(SB), NOSPLIT, $0-24
 	MOVQ $0, CX
 	MOVQ BX, DX
 	ANDQ $-16, DX
-	CMPQ DX, $0
-	JLE done1
+	CMPQ CX, DX
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(CX*4), Z1
 	VMAXPS Z1, Z0, Z1
@@ -42,8 +42,8 @@ TEXT ·reluAVX2(SB), NOSPLIT, $0-24
 	MOVQ $0, CX
 	MOVQ BX, DX
 	ANDQ $-8, DX
-	CMPQ DX, $0
-	JLE done1
+	CMPQ CX, DX
+	JGE done1
 loop2:
 	VXORPS X0, X0, X0
 	VMOVUPS 0(AX)(CX*4), Y1
@@ -76,8 +76,8 @@ TEXT ·reluBackwardAVX512(SB), NOSPLIT, $0-48
 	MOVQ $0, DX
 	MOVQ CX, SI
 	ANDQ $-16, SI
-	CMPQ SI, $0
-	JLE done1
+	CMPQ DX, SI
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(DX*4), Z1
 	VMOVUPS 0(BX)(DX*4), Z2
@@ -113,8 +113,8 @@ TEXT ·reluBackwardAVX2(SB), NOSPLIT, $0-48
 	MOVQ $0, DX
 	MOVQ CX, SI
 	ANDQ $-8, SI
-	CMPQ SI, $0
-	JLE done1
+	CMPQ DX, SI
+	JGE done1
 loop2:
 	VMOVUPS 0(AX)(DX*4), Y0
 	VMOVUPS 0(BX)(DX*4), Y1
@@ -158,8 +158,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(R8*4), Z2
 	VFMADD231PS Z2, Z2, Z1
@@ -199,8 +199,8 @@ done5:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done6
+	CMPQ R8, R9
+	JGE done6
 loop7:
 	VMOVUPS 0(BX)(R8*4), Z2
 	VMOVUPS Z2, 0(CX)(R8*4)
@@ -254,8 +254,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(R8*4), Y1
 	VFMADD231PS Y1, Y1, Y0
@@ -293,8 +293,8 @@ done5:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done7
+	CMPQ R8, R9
+	JGE done7
 loop8:
 	VMOVUPS 0(BX)(R8*4), Y1
 	VMOVUPS Y1, 0(CX)(R8*4)
@@ -349,8 +349,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(CX)(R8*4), Z3
 	VFMADD231PS Z3, Z3, Z1
@@ -412,8 +412,8 @@ done5:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done6
+	CMPQ R8, R9
+	JGE done6
 loop7:
 	VMOVUPS 0(BX)(R8*4), Z3
 	VMOVUPS 0(CX)(R8*4), Z4
@@ -480,8 +480,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(CX)(R8*4), Y2
 	VFMADD231PS Y2, Y2, Y0
@@ -539,8 +539,8 @@ done5:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done7
+	CMPQ R8, R9
+	JGE done7
 loop8:
 	VMOVUPS 0(BX)(R8*4), Y2
 	VMOVUPS 0(CX)(R8*4), Y3
@@ -611,8 +611,8 @@ TEXT ·swiGLUAVX512(SB), NOSPLIT, $0-72
 	MOVQ $0, SI
 	MOVQ DX, DI
 	ANDQ $-16, DI
-	CMPQ DI, $0
-	JLE done1
+	CMPQ SI, DI
+	JGE done1
 loop2:
 	PREFETCHT1 2048(AX)(SI*4)
 	PREFETCHT1 2048(BX)(SI*4)
@@ -705,8 +705,8 @@ TEXT ·swiGLUAVX2(SB), NOSPLIT, $0-72
 	MOVQ $0, SI
 	MOVQ DX, DI
 	ANDQ $-8, DI
-	CMPQ DI, $0
-	JLE done1
+	CMPQ SI, DI
+	JGE done1
 loop2:
 	PREFETCHT1 2048(AX)(SI*4)
 	PREFETCHT1 2048(BX)(SI*4)
@@ -833,8 +833,8 @@ TEXT ·swiGLUBackwardAVX512(SB), NOSPLIT, $0-72
 	MOVQ $0, SI
 	MOVQ DX, DI
 	ANDQ $-16, DI
-	CMPQ DI, $0
-	JLE done1
+	CMPQ SI, DI
+	JGE done1
 loop2:
 	PREFETCHT1 2048(BX)(SI*4)
 	PREFETCHT1 2048(CX)(SI*4)
@@ -943,8 +943,8 @@ TEXT ·swiGLUBackwardAVX2(SB), NOSPLIT, $0-72
 	MOVQ $0, SI
 	MOVQ DX, DI
 	ANDQ $-8, DI
-	CMPQ DI, $0
-	JLE done1
+	CMPQ SI, DI
+	JGE done1
 loop2:
 	PREFETCHT1 2048(BX)(SI*4)
 	PREFETCHT1 2048(CX)(SI*4)
@@ -1088,8 +1088,8 @@ loop2:
 	MOVQ $0, R9
 	MOVQ DX, R10
 	ANDQ $-16, R10
-	CMPQ R10, $0
-	JLE done3
+	CMPQ R9, R10
+	JGE done3
 loop4:
 	VMOVUPS 0(AX)(R9*4), Z1
 	VMOVUPS 0(R8)(R9*4), Z2
@@ -1155,8 +1155,8 @@ loop2:
 	MOVQ $0, R9
 	MOVQ DX, R10
 	ANDQ $-8, R10
-	CMPQ R10, $0
-	JLE done3
+	CMPQ R9, R10
+	JGE done3
 loop4:
 	VMOVUPS 0(AX)(R9*4), Y1
 	VMOVUPS 0(R8)(R9*4), Y2

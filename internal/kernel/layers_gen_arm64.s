@@ -12,8 +12,8 @@ TEXT ·reluNEON(SB), NOSPLIT, $0-24
 	MOVD $0, R2
 	MOVD R1, R3
 	AND $-4, R3
-	CMP $0, R3
-	BLE done1
+	CMP R3, R2
+	BGE done1
 loop2:
 	ADD R2<<2, R0, R4
 	FMOVQ 0(R4), F1
@@ -47,8 +47,8 @@ TEXT ·reluBackwardNEON(SB), NOSPLIT, $0-48
 	MOVD $0, R3
 	MOVD R2, R4
 	AND $-4, R4
-	CMP $0, R4
-	BLE done1
+	CMP R4, R3
+	BGE done1
 loop2:
 	ADD R3<<2, R0, R5
 	FMOVQ 0(R5), F1
@@ -96,8 +96,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<2, R1, R8
 	FMOVQ 0(R8), F2
@@ -140,8 +140,8 @@ done5:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done7
+	CMP R7, R6
+	BGE done7
 loop8:
 	ADD R6<<2, R1, R8
 	FMOVQ 0(R8), F2
@@ -202,8 +202,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<2, R2, R8
 	FMOVQ 0(R8), F3
@@ -269,8 +269,8 @@ done5:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done7
+	CMP R7, R6
+	BGE done7
 loop8:
 	ADD R6<<2, R1, R8
 	FMOVQ 0(R8), F3
@@ -361,8 +361,8 @@ TEXT ·swiGLUNEON(SB), NOSPLIT, $0-72
 	MOVD $0, R4
 	MOVD R3, R5
 	AND $-4, R5
-	CMP $0, R5
-	BLE done1
+	CMP R5, R4
+	BGE done1
 loop2:
 	ADD R4<<2, R0, R6
 	PRFM 2048(R6), PLDL2KEEP
@@ -479,8 +479,8 @@ TEXT ·swiGLUBackwardNEON(SB), NOSPLIT, $0-72
 	MOVD $0, R4
 	MOVD R3, R5
 	AND $-4, R5
-	CMP $0, R5
-	BLE done1
+	CMP R5, R4
+	BGE done1
 loop2:
 	ADD R4<<2, R1, R6
 	PRFM 2048(R6), PLDL2KEEP
@@ -608,8 +608,8 @@ loop2:
 	MOVD $0, R7
 	MOVD R3, R8
 	AND $-4, R8
-	CMP $0, R8
-	BLE done3
+	CMP R8, R7
+	BGE done3
 loop4:
 	ADD R7<<2, R0, R9
 	FMOVQ 0(R9), F1

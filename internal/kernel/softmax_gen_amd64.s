@@ -28,8 +28,8 @@ loop2:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-16, DI
-	CMPQ DI, $0
-	JLE done3
+	CMPQ SI, DI
+	JGE done3
 loop4:
 	VMOVUPS 0(AX)(SI*4), Z12
 	VMAXPS Z12, Z11, Z11
@@ -78,8 +78,8 @@ loop7:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-16, DI
-	CMPQ DI, $0
-	JLE done8
+	CMPQ SI, DI
+	JGE done8
 loop9:
 	VMOVUPS 0(AX)(SI*4), Z14
 	VSUBPS Z12, Z14, Z14
@@ -171,8 +171,8 @@ loop12:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-16, DI
-	CMPQ DI, $0
-	JLE done13
+	CMPQ SI, DI
+	JGE done13
 loop14:
 	VMOVUPS 0(AX)(SI*4), Z1
 	VMULPS Z0, Z1, Z1
@@ -201,8 +201,8 @@ done15:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done16
+	CMPQ R8, R9
+	JGE done16
 loop17:
 	VMOVUPS Z10, 0(DI)(R8*4)
 	ADDQ $16, R8
@@ -252,8 +252,8 @@ loop2:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-8, DI
-	CMPQ DI, $0
-	JLE done3
+	CMPQ SI, DI
+	JGE done3
 loop4:
 	VMOVUPS 0(AX)(SI*4), Y1
 	VMAXPS Y1, Y0, Y0
@@ -299,8 +299,8 @@ loop8:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-8, DI
-	CMPQ DI, $0
-	JLE done9
+	CMPQ SI, DI
+	JGE done9
 loop10:
 	VMOVUPS 0(AX)(SI*4), Y3
 	VSUBPS Y1, Y3, Y3
@@ -400,8 +400,8 @@ loop14:
 	MOVQ $0, SI
 	MOVQ CX, DI
 	ANDQ $-8, DI
-	CMPQ DI, $0
-	JLE done15
+	CMPQ SI, DI
+	JGE done15
 loop16:
 	VMOVUPS 0(AX)(SI*4), Y1
 	VMULPS Y0, Y1, Y1
@@ -429,8 +429,8 @@ done17:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done19
+	CMPQ R8, R9
+	JGE done19
 loop20:
 	VXORPS X0, X0, X0
 	VMOVUPS Y0, 0(DI)(R8*4)
@@ -499,8 +499,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-16, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(CX)(R8*4), Z15
 	VSUBPS Z12, Z15, Z15
@@ -581,8 +581,8 @@ done5:
 	MOVQ $0, R10
 	MOVQ R8, R11
 	ANDQ $-16, R11
-	CMPQ R11, $0
-	JLE done6
+	CMPQ R10, R11
+	JGE done6
 loop7:
 	VMOVUPS Z10, 0(R9)(R10*4)
 	ADDQ $16, R10
@@ -606,8 +606,8 @@ done8:
 	MOVQ $0, R10
 	MOVQ R8, R11
 	ANDQ $-16, R11
-	CMPQ R11, $0
-	JLE done9
+	CMPQ R10, R11
+	JGE done9
 loop10:
 	VMOVUPS Z10, 0(R9)(R10*4)
 	ADDQ $16, R10
@@ -666,8 +666,8 @@ loop2:
 	MOVQ $0, R8
 	MOVQ SI, R9
 	ANDQ $-8, R9
-	CMPQ R9, $0
-	JLE done3
+	CMPQ R8, R9
+	JGE done3
 loop4:
 	VMOVUPS 0(CX)(R8*4), Y4
 	VSUBPS Y1, Y4, Y4
@@ -757,8 +757,8 @@ done5:
 	MOVQ $0, R10
 	MOVQ R8, R11
 	ANDQ $-8, R11
-	CMPQ R11, $0
-	JLE done7
+	CMPQ R10, R11
+	JGE done7
 loop8:
 	VXORPS X1, X1, X1
 	VMOVUPS Y1, 0(R9)(R10*4)
@@ -784,8 +784,8 @@ done9:
 	MOVQ $0, R10
 	MOVQ R8, R11
 	ANDQ $-8, R11
-	CMPQ R11, $0
-	JLE done11
+	CMPQ R10, R11
+	JGE done11
 loop12:
 	VXORPS X1, X1, X1
 	VMOVUPS Y1, 0(R9)(R10*4)
@@ -840,8 +840,8 @@ loop2:
 	MOVQ $0, DI
 	MOVQ DX, R8
 	ANDQ $-16, R8
-	CMPQ R8, $0
-	JLE done3
+	CMPQ DI, R8
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(DI*4), Z1
 	VMOVUPS 0(CX)(DI*4), Z2
@@ -897,8 +897,8 @@ loop2:
 	MOVQ $0, DI
 	MOVQ DX, R8
 	ANDQ $-8, R8
-	CMPQ R8, $0
-	JLE done3
+	CMPQ DI, R8
+	JGE done3
 loop4:
 	VMOVUPS 0(BX)(DI*4), Y1
 	VMOVUPS 0(CX)(DI*4), Y2

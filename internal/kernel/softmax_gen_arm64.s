@@ -38,8 +38,8 @@ loop2:
 	MOVD $0, R4
 	MOVD R2, R5
 	AND $-4, R5
-	CMP $0, R5
-	BLE done3
+	CMP R5, R4
+	BGE done3
 loop4:
 	ADD R4<<2, R0, R6
 	FMOVQ 0(R6), F12
@@ -86,8 +86,8 @@ loop8:
 	MOVD $0, R4
 	MOVD R2, R5
 	AND $-4, R5
-	CMP $0, R5
-	BLE done9
+	CMP R5, R4
+	BGE done9
 loop10:
 	ADD R4<<2, R0, R6
 	FMOVQ 0(R6), F14
@@ -180,8 +180,8 @@ loop14:
 	MOVD $0, R4
 	MOVD R2, R5
 	AND $-4, R5
-	CMP $0, R5
-	BLE done15
+	CMP R5, R4
+	BGE done15
 loop16:
 	ADD R4<<2, R0, R6
 	FMOVQ 0(R6), F1
@@ -213,8 +213,8 @@ done17:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done19
+	CMP R7, R6
+	BGE done19
 loop20:
 	ADD R6<<2, R5, R8
 	FMOVQ F10, 0(R8)
@@ -284,8 +284,8 @@ loop2:
 	MOVD $0, R6
 	MOVD R4, R7
 	AND $-4, R7
-	CMP $0, R7
-	BLE done3
+	CMP R7, R6
+	BGE done3
 loop4:
 	ADD R6<<2, R2, R8
 	FMOVQ 0(R8), F15
@@ -373,8 +373,8 @@ done5:
 	MOVD $0, R8
 	MOVD R6, R9
 	AND $-4, R9
-	CMP $0, R9
-	BLE done7
+	CMP R9, R8
+	BGE done7
 loop8:
 	ADD R8<<2, R7, R10
 	FMOVQ F10, 0(R10)
@@ -400,8 +400,8 @@ done9:
 	MOVD $0, R8
 	MOVD R6, R9
 	AND $-4, R9
-	CMP $0, R9
-	BLE done11
+	CMP R9, R8
+	BGE done11
 loop12:
 	ADD R8<<2, R7, R10
 	FMOVQ F10, 0(R10)
@@ -444,8 +444,8 @@ loop2:
 	MOVD $0, R5
 	MOVD R3, R6
 	AND $-4, R6
-	CMP $0, R6
-	BLE done3
+	CMP R6, R5
+	BGE done3
 loop4:
 	ADD R5<<2, R1, R7
 	FMOVQ 0(R7), F1

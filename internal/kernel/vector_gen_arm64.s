@@ -14,8 +14,8 @@ TEXT ·axpyNEON(SB), NOSPLIT, $0-56
 	MOVD $0, R3
 	MOVD R2, R4
 	AND $-4, R4
-	CMP $0, R4
-	BLE done1
+	CMP R4, R3
+	BGE done1
 loop2:
 	ADD R3<<2, R1, R5
 	FMOVQ 0(R5), F1
@@ -53,8 +53,8 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD $0, R3
 	MOVD R2, R4
 	AND $-4, R4
-	CMP $0, R4
-	BLE done1
+	CMP R4, R3
+	BGE done1
 loop2:
 	ADD R3<<2, R0, R5
 	FMOVQ 0(R5), F1
@@ -96,9 +96,13 @@ TEXT ·standardizeNEON(SB), NOSPLIT, $0-96
 	MOVD $0, R5
 	MOVD R4, R6
 	AND $-4, R6
-	CMP $0, R6
-	BLE done1
+	CMP R6, R5
+	BGE done1
 loop2:
+	ADD R5<<2, R1, R7
+	PRFM 2048(R7), PLDL2KEEP
+	ADD R5<<2, R0, R7
+	PRFM 2048(R7), PLDL2KEEP
 	ADD R5<<2, R1, R7
 	FMOVQ 0(R7), F0
 	ADD R5<<2, R2, R7
@@ -116,6 +120,10 @@ done1:
 	CMP R4, R5
 	BGE done3
 loop4:
+	ADD R5<<2, R1, R6
+	PRFM 2048(R6), PLDL2KEEP
+	ADD R5<<2, R0, R6
+	PRFM 2048(R6), PLDL2KEEP
 	ADD R5<<2, R1, R6
 	FMOVS 0(R6), F0
 	ADD R5<<2, R2, R6
@@ -165,8 +173,8 @@ TEXT ·adamWNEON(SB), NOSPLIT, $0-128
 	MOVD $0, R5
 	MOVD R4, R6
 	AND $-4, R6
-	CMP $0, R6
-	BLE done1
+	CMP R6, R5
+	BGE done1
 loop2:
 	ADD R5<<2, R3, R7
 	FMOVQ 0(R7), F12

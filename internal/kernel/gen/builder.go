@@ -50,7 +50,9 @@ type instructionSet interface {
 	addProduct(k *builder, sum, a, b vec)
 	// addScaled adds the word at an address times each of strip to each of sums.
 	addScaled(k *builder, sums, strip []vec, at address)
-	swap(k *builder, v vec, lanes int) vec // exchanges neighbouring groups of lanes
+	swap(k *builder, v vec, lanes int) vec       // exchanges neighbouring groups of lanes
+	slideFours(k *builder, v vec, lanes int) vec // moves each four lanes up, and zeros in
+	lastOfFours(k *builder, v vec) vec           // fills each four lanes with their last
 	transpose(k *builder, rows []vec) []vec
 
 	// tail runs body over the elements from k.index to n, fewer than a vector's.
@@ -70,8 +72,11 @@ type builder struct {
 	constants map[uint32]vec
 	pool      []uint32 // constants kept in memory
 
-	index  integer // inside each: the number of the element in lane 0
-	inTail bool
+	// Inside each, lane 0 holds element index+skip.
+	index    integer
+	skip     int
+	inTail   bool
+	deferred []func()
 }
 
 // assemble returns the routine's source for one instruction set.

@@ -19,9 +19,12 @@ var (
 // during the passes that find their bucket in the cache.
 const streamAhead = 1024
 
+// nearAhead is the same for a whole piece, which waits in the second-level cache.
+const nearAhead = 256
+
 // The routines of package kernel's codec.go and codec_half.go.
 func init() {
-	define("codec", "maxMagnitude(x []byte) (top uint32)", func(k *builder) {
+	defineCodec("maxMagnitude(x []byte) (top uint32)", func(k *builder) {
 		x, magnitude, top := k.pointer("x").as(word), k.magnitudes(), k.zero()
 		k.each(k.compute(k.length("x"), halved, 2), func() {
 			k.prefetch(x.at(streamAhead))
@@ -30,7 +33,26 @@ func init() {
 		k.result("top", k.across(opMaxUnsigned, top))
 	})
 
-	define("codec", "copyFloats(dst, x []byte) (top uint32)", func(k *builder) {
+	defineCodec("raiseMaxima(maxima []uint32, x []float32) (top uint32)", func(k *builder) {
+		maxima, x, magnitude, top := k.pointer("maxima"), k.pointer("x"), k.magnitudes(), k.zero()
+		k.each(k.length("x"), func() {
+			k.prefetchNear(x.at(nearAhead))
+			v := k.do(opMaxUnsigned, k.load(maxima), magnitude(k.load(x)))
+			k.store(maxima, v)
+			k.fold(opMaxUnsigned, top, v)
+		})
+		k.result("top", k.across(opMaxUnsigned, top))
+	})
+
+	defineCodec("countAbove(keys []uint32, limit uint32) (count uint32)", func(k *builder) {
+		keys, limit, count := k.pointer("keys"), k.arg("limit"), k.zero()
+		k.each(k.length("keys"), func() {
+			k.fold(opAddInt, count, k.isa.shift(k, opShiftRight, k.do(opSubInt, limit, k.load(keys)), 31))
+		})
+		k.result("count", k.across(opAddInt, count))
+	})
+
+	defineCodec("copyFloats(dst, x []byte) (top uint32)", func(k *builder) {
 		dst, x, magnitude, top := k.pointer("dst").as(word), k.pointer("x").as(word), k.magnitudes(), k.zero()
 		k.each(k.compute(k.length("x"), halved, 2), func() {
 			k.prefetch(x.at(streamAhead))
@@ -42,7 +64,7 @@ func init() {
 		k.result("top", k.across(opMaxUnsigned, top))
 	})
 
-	define("codec", "zeroFloats(x []float32)", func(k *builder) {
+	defineCodec("zeroFloats(x []float32)", func(k *builder) {
 		x, zero := k.pointer("x"), k.zero()
 		k.each(k.length("x"), func() {
 			k.prefetch(x.at(streamAhead))
@@ -50,7 +72,7 @@ func init() {
 		})
 	})
 
-	define("codec", "addFloats(sum []float32, x []byte)", func(k *builder) {
+	defineCodec("addFloats(sum []float32, x []byte)", func(k *builder) {
 		sum, x := k.pointer("sum"), k.pointer("x").as(word)
 		k.each(k.length("sum"), func() {
 			k.prefetch(sum.at(streamAhead))
@@ -58,7 +80,7 @@ func init() {
 		})
 	})
 
-	define("codec", "subtract(dst, a, b []float32) (top uint32)", func(k *builder) {
+	defineCodec("subtract(dst, a, b []float32) (top uint32)", func(k *builder) {
 		dst, a, b := k.pointer("dst"), k.pointer("a"), k.pointer("b")
 		magnitude, top := k.magnitudes(), k.zero()
 		k.each(k.length("dst"), func() {
@@ -71,7 +93,7 @@ func init() {
 		k.result("top", k.across(opMaxUnsigned, top))
 	})
 
-	define("codec", "sumWholeSquares(x []float32, scale float32) (sum int32)", func(k *builder) {
+	defineCodec("sumWholeSquares(x []float32, scale float32) (sum int32)", func(k *builder) {
 		x, scale, sum := k.pointer("x"), k.arg("scale"), k.zero()
 		k.each(k.length("x"), func() {
 			v := k.mul(k.load(x), scale)
@@ -80,7 +102,7 @@ func init() {
 		k.result("sum", k.across(opAddInt, sum))
 	})
 
-	define("codec", "quantize(codes []byte, x []float32, lanes []uint32, scale float32, phase, stride uint32)", func(k *builder) {
+	defineCodec("quantize(codes []byte, x []float32, lanes []uint32, scale float32, phase, stride uint32)", func(k *builder) {
 		codes, x, scale := k.pointer("codes").as(signed8), k.pointer("x"), k.arg("scale")
 		phase := k.newCounter(k.arg("phase"), k.arg("stride"), k.load(k.pointer("lanes")))
 		k.each(k.length("x"), func() {
@@ -91,7 +113,7 @@ func init() {
 		})
 	})
 
-	define("codec", "dequantize(dst []float32, codes []byte, step float32)", func(k *builder) {
+	defineCodec("dequantize(dst []float32, codes []byte, step float32)", func(k *builder) {
 		dst, codes, step := k.pointer("dst"), k.pointer("codes").as(signed8), k.arg("step")
 		k.each(k.length("dst"), func() {
 			k.prefetch(dst.at(streamAhead))
@@ -99,7 +121,7 @@ func init() {
 		})
 	})
 
-	define("codec", "toHalves(dst []byte, x []float32, scale float32)", func(k *builder) {
+	defineCodec("toHalves(dst []byte, x []float32, scale float32)", func(k *builder) {
 		dst, x, scale := k.pointer("dst").as(half), k.pointer("x"), k.arg("scale")
 		k.each(k.length("x"), func() {
 			k.prefetch(dst.at(streamAhead))
@@ -107,7 +129,7 @@ func init() {
 		})
 	})
 
-	define("codec", "fromHalves(dst []float32, src []byte, scale float32) (top uint32)", func(k *builder) {
+	defineCodec("fromHalves(dst []float32, src []byte, scale float32) (top uint32)", func(k *builder) {
 		dst, src, scale := k.pointer("dst"), k.pointer("src").as(half), k.arg("scale")
 		magnitude, top := k.magnitudes(), k.zero()
 		k.each(k.length("dst"), func() {

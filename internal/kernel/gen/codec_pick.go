@@ -5,32 +5,35 @@ package main
 func init() {
 	const picking = "(entries []uint32, x []float32, lanes []uint32, table []byte, first uint32, "
 
-	define("codec", "pickAtLeast"+picking+"under uint32) (count int)", func(k *builder) {
+	defineCodec("pickAtLeast"+picking+"under uint32) (count int)", func(k *builder) {
 		x, under, magnitude, p := k.pointer("x"), k.arg("under"), k.magnitudes(), k.newPicker()
-		k.each(k.length("x"), func() {
+		// An earlier pass has fetched x, so this one fetches what follows it.
+		n := k.length("x")
+		next := k.cursor(x, k.compute(n, shifted, 2))
+		k.each(n, func() {
+			k.prefetch(next)
+			k.prefetchNear(x.at(nearAhead))
 			v := k.load(x)
 			p.pick(k, v, k.do(opSubInt, under, magnitude(v)))
 		})
 		k.intResult("count", p.count)
 	})
 
-	define("codec", "pickComb"+picking+"scale float32, sum uint32) (count int)", func(k *builder) {
+	defineCodec("pickComb"+picking+"scale float32, sum uint32) (count int)", func(k *builder) {
 		const combBits = 22
 		x, scale, sum, fraction := k.pointer("x"), k.arg("scale"), k.arg("sum"), k.bits(1<<combBits-1)
 		magnitude, p := k.magnitudes(), k.newPicker()
-		runningSums := k.runningSums(k.load(k.pointer("lanes")))
 		k.each(k.length("x"), func() {
+			k.prefetch(x.at(2 * streamAhead)) // ahead of maxMagnitude, which would only wait
 			v := k.load(x)
 			length := k.do(opTruncate, k.mul(magnitude(v), scale))
-			ends, total := runningSums(length)
-			pastTooth := k.do(opAnd, k.do(opAddInt, sum, ends), fraction)
+			pastTooth := k.do(opAnd, k.runningSums(length, sum), fraction)
 			p.pick(k, v, k.do(opSubInt, pastTooth, length))
-			k.isa.apply(k, opAddInt, sum, sum, total)
 		})
 		k.intResult("count", p.count)
 	})
 
-	define("codec", "entryGaps(gaps []byte, entries []uint32) (widest uint32)", func(k *builder) {
+	defineCodec("entryGaps(gaps []byte, entries []uint32) (widest uint32)", func(k *builder) {
 		gaps, entries, one, widest := k.pointer("gaps"), k.pointer("entries"), k.bits(1), k.zero()
 		k.each(k.length("gaps"), func() {
 			from, to := k.load(entries), k.load(entries.at(1))
@@ -41,28 +44,40 @@ func init() {
 		})
 		k.result("widest", k.across(opMaxUnsigned, widest))
 	})
+
+	// One sum carries the distance in its low bits and the parity of the flips in its top one.
+	defineCodec("followGaps(entries []uint32, gaps []byte, from uint32) (widest uint32)", func(k *builder) {
+		entries, gaps, from := k.pointer("entries"), k.pointer("gaps"), k.arg("from")
+		sum, widest, distance := k.zero(), k.zero(), k.magnitudes()
+		k.each(k.length("gaps"), func() {
+			gap := k.load(gaps)
+			k.fold(opMaxUnsigned, widest, k.do(opSubInt, gap, k.bits(2)))
+			sums := k.runningSums(k.do(opAddInt, k.do(opAndNot, gap, k.bits(1)), k.shiftLeft(gap, 31)), sum)
+			k.store(entries, k.do(opXor, k.do(opAddInt, from, distance(sums)), k.isa.shift(k, opShiftRight, sums, 31)))
+		})
+		k.result("widest", k.across(opMaxUnsigned, widest))
+	})
 }
 
-// runningSums returns a function that gives each lane the sum of the integers
-// up to and including its own, and in every lane their total.
-func (k *builder) runningSums(laneNumbers vec) func(v vec) (sums, total vec) {
-	var isUpper []vec // by bit of the lane's number: all ones where it is set
-	for bit := range log2(k.lanes) {
-		isUpper = append(isUpper, k.isa.shift(k, opShiftRightSigned, k.shiftLeft(laneNumbers, 31-bit), 31))
+// runningSums gives each lane the sum of carry and the integers up to and
+// including its own. It adds all of them to carry.
+func (k *builder) runningSums(v, carry vec) vec {
+	for lanes := 1; lanes < 4; lanes *= 2 {
+		v = k.do(opAddInt, v, k.isa.slideFours(k, v, lanes))
 	}
-	return func(v vec) (sums, total vec) {
-		sums, total = v, v
-		for bit, upper := range isUpper {
-			neighbour := k.isa.swap(k, total, 1<<bit)
-			sums = k.do(opAddInt, sums, k.do(opAnd, neighbour, upper))
-			total = k.do(opAddInt, total, neighbour)
-		}
-		return sums, total
+	total := k.isa.lastOfFours(k, v)
+	if k.isa == avx2 {
+		const lowerToUpper = 0x08 // and zeros below
+		v = k.do(opAddInt, v, k.do(shuffle(lowerToUpper), total, total))
+		total = k.do(opAddInt, total, k.isa.swap(k, total, 4))
 	}
+	v = k.do(opAddInt, v, carry)
+	k.isa.apply(k, opAddInt, carry, carry, total)
+	return v
 }
 
-// A picker appends the entries of chosen lanes. AVX-512 has an instruction that
-// packs lanes together; the other sets look up a permutation in a table.
+// A picker appends the entries of chosen lanes, which it packs together by a
+// permutation from a table.
 type picker struct {
 	entries, table pointer
 	count          integer
@@ -86,17 +101,11 @@ func (p picker) pick(k *builder, values, chosen vec) {
 	entries := k.do(opAddInt, p.unsigned.value, k.isa.shift(k, opShiftRight, values, 31))
 	mask, picked, packed := newInteger(), newInteger(), newVec()
 	lookUp := func() vec { return k.isa.load(k, address{base: p.table.base, index: mask, scale: 8}, unsigned8) }
-	switch k.isa {
-	case avx512:
-		k.emit("VPMOVD2M %s, K2", chosen)
-		k.emit("VPCOMPRESSD.Z %s, K2, %s", entries, packed)
-		k.emit("KMOVW K2, %s", mask)
-		k.emit("POPCNTL %s, %s", mask, picked)
-	case avx2:
+	if k.isa == avx2 {
 		k.emit("VMOVMSKPS %s, %s", chosen, mask)
 		k.emit("POPCNTL %s, %s", mask, picked)
 		k.emit("VPERMD %s, %s, %s", entries, lookUp(), packed)
-	default:
+	} else {
 		// One sum across the lanes gives the mask in its low byte and the count above.
 		weighted := k.do(opAnd, k.isa.shift(k, opShiftRightSigned, chosen, 31), p.weights)
 		k.emit("FMOVS %s, %s", scalar(k.do(vectorOp{neonName: "ADDV", neon: 0x4EB1B800}, weighted)), mask)
@@ -105,7 +114,10 @@ func (p picker) pick(k *builder, values, chosen vec) {
 		bytes := k.do(opAddInt, k.do(opMulInt, lookUp(), k.bits(0x04040404)), k.bits(0x03020100))
 		packed = k.do(vectorOp{neonName: "TBL", neon: 0x4E000000}, entries, bytes)
 	}
-	k.isa.store(k, address{base: p.entries.base, index: p.count, scale: 4}, word, packed)
-	k.update(p.count, plus, picked)
+	// A load may have to wait until earlier stores have their addresses, and these come late.
+	k.atTurnEnd(func() {
+		k.isa.store(k, address{base: p.entries.base, index: p.count, scale: 4}, word, packed)
+		k.update(p.count, plus, picked)
+	})
 	p.unsigned.advance(k)
 }

@@ -80,13 +80,37 @@ func (k *builder) countUp(end integer, step int, body func()) {
 }
 
 // each runs body over elements 0 to n-1, a vector at a time and then a tail.
-// Inside, load and store address the current elements. Body is described
-// twice, and may change outside values only through fold and foldProduct.
+// Inside, load and store address the current elements. Body is described more
+// than once, and may change outside values only through fold and foldProduct.
 func (k *builder) each(n integer, body func()) {
 	k.index = k.integer(0)
-	whole := k.compute(n, masked, -k.lanes)
-	k.unless(whole, atMost, 0, func() { k.countUp(whole, k.lanes, body) })
+	if k.routine.codec {
+		k.turns(n, codecUnroll, body)
+	}
+	k.turns(n, 1, body)
 	k.inTail = true
-	k.unless(k.index, atLeast, n, func() { k.isa.tail(k, n, body) })
+	k.unless(k.index, atLeast, n, func() { k.isa.tail(k, n, func() { k.turn(1, body) }) })
 	k.index, k.inTail = nil, false
 }
+
+// turns takes turns of so many vectors for as long as they end by n.
+func (k *builder) turns(n integer, vectors int, body func()) {
+	whole := k.compute(n, masked, -vectors*k.lanes)
+	k.unless(k.index, atLeast, whole, func() {
+		k.countUp(whole, vectors*k.lanes, func() { k.turn(vectors, body) })
+	})
+}
+
+func (k *builder) turn(vectors int, body func()) {
+	for i := range vectors {
+		k.skip = i * k.lanes
+		body()
+	}
+	for _, f := range k.deferred {
+		f()
+	}
+	k.skip, k.deferred = 0, nil
+}
+
+// atTurnEnd puts f off until each's turn has been through all its vectors.
+func (k *builder) atTurnEnd(f func()) { k.deferred = append(k.deferred, f) }

@@ -23,6 +23,17 @@ func define(unit, signature string, body func(*builder)) {
 	units[unit] = append(units[unit], parseRoutine(signature, body))
 }
 
+// defineCodec adds one of the codecs' routines. They run in short bursts between
+// scalar code, which slows down by more than AVX-512 gains when that lowers a
+// core's clock. So they stop at AVX2, and unroll their loops instead.
+func defineCodec(signature string, body func(*builder)) {
+	r := parseRoutine(signature, body)
+	r.codec = true
+	units["codec"] = append(units["codec"], r)
+}
+
+const codecUnroll = 4
+
 // A platform is a build constraint and the instruction sets used under it.
 type platform struct {
 	suffix, constraint string
@@ -67,7 +78,9 @@ func (p platform) assembly(routines []routine) []byte {
 	out.WriteString(p.header() + "#include \"textflag.h\"\n")
 	for _, r := range routines {
 		for _, set := range p.sets {
-			out.WriteString(assemble(r, set))
+			if r.variant(set) == set {
+				out.WriteString(assemble(r, set))
+			}
 		}
 	}
 	return []byte(out.String())
@@ -83,11 +96,13 @@ func (p platform) declarations(routines []routine) []byte {
 		}
 		fmt.Fprintf(&out, "\nfunc %s%s {\nswitch active {\n", r.name, r.signature)
 		for _, set := range p.sets {
-			fmt.Fprintf(&out, "case use%s:\n%s\n", set.shape().name, r.call(set.shape().name))
+			fmt.Fprintf(&out, "case use%s:\n%s\n", set.shape().name, r.call(r.variant(set).shape().name))
 		}
 		fmt.Fprintf(&out, "default:\n%s\n}\n}\n", r.call("Go"))
 		for _, set := range p.sets {
-			fmt.Fprintf(&out, "\n//go:noescape\nfunc %s%s%s\n", r.name, set.shape().name, r.signature)
+			if r.variant(set) == set {
+				fmt.Fprintf(&out, "\n//go:noescape\nfunc %s%s%s\n", r.name, set.shape().name, r.signature)
+			}
 		}
 	}
 	source, err := format.Source([]byte(out.String()))

@@ -64,9 +64,11 @@ func (s *sweep) tile(rows, unroll int) {
 			s.prefetch(ahead.at(j))
 		}
 		s.advance(ahead, s.stride("cRow", s.c))
-		s.prefetch(s.next)
-		s.prefetch(s.next.at(cacheLine / 4))
-		s.advance(s.next, 2*cacheLine)
+		if !s.transposed { // a transposed a meets activations, which have no packed strips
+			s.prefetch(s.next)
+			s.prefetch(s.next.at(cacheLine / 4))
+			s.advance(s.next, 2*cacheLine)
+		}
 		s.countDown(s.integer(burst/unroll), func() { s.steps(unroll) })
 	})
 	s.repeat(s.compute(s.intArg("depth"), masked, burst-1), func() { s.steps(1) })

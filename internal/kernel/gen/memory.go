@@ -81,6 +81,7 @@ func (k *builder) cursor(p pointer, distances ...integer) pointer {
 // current returns p's address, which inside each is that of the current element.
 func (k *builder) current(p pointer) address {
 	if k.index != nil {
+		p = p.at(k.skip)
 		p.index, p.scale = k.index, p.element.size()
 	}
 	return p.address
@@ -103,5 +104,11 @@ func (k *builder) storeFirst(p pointer, v vec) { k.isa.storeFirst(k, p.address, 
 
 // prefetch asks for p's cache line in the second-level cache, and prefetchNear
 // in the first. They never fault.
-func (k *builder) prefetch(p pointer)     { k.isa.prefetch(k, k.current(p), 2) }
-func (k *builder) prefetchNear(p pointer) { k.isa.prefetch(k, k.current(p), 1) }
+func (k *builder) prefetch(p pointer)     { k.prefetchTo(2, p) }
+func (k *builder) prefetchNear(p pointer) { k.prefetchTo(1, p) }
+
+func (k *builder) prefetchTo(level int, p pointer) {
+	if k.skip*p.element.size()%cacheLine == 0 { // once a line is enough
+		k.isa.prefetch(k, k.current(p), level)
+	}
+}

@@ -107,6 +107,18 @@ func (neon) swap(k *builder, v vec, lanes int) vec {
 	return swapped
 }
 
+func (neon) slideFours(k *builder, v vec, lanes int) vec {
+	moved := newVec()
+	k.emit("VEXT $%d, %s.B16, %s.B16, %s.B16", 16-4*lanes, v, k.bits(0), moved)
+	return moved
+}
+
+func (neon) lastOfFours(k *builder, v vec) vec {
+	spread := newVec()
+	k.emit("VDUP %s.S[3], %s.S4", v, spread)
+	return spread
+}
+
 func (neon) transpose(k *builder, rows []vec) []vec {
 	return k.transposeFours(rows, vectorOp{neonName: "ZIP1", neon: 0x4E803800}, vectorOp{neonName: "ZIP2", neon: 0x4E807800})
 }

@@ -14,6 +14,7 @@ type routine struct {
 	params, results []slot
 	frame           int // bytes of parameters and results
 	body            func(*builder)
+	codec           bool // see defineCodec
 }
 
 // A slot is a parameter or result on the stack.
@@ -57,6 +58,14 @@ func (r *routine) place(fields *ast.FieldList) []slot {
 		}
 	}
 	return slots
+}
+
+// variant returns the code that the routine runs on a processor that has set.
+func (r routine) variant(set instructionSet) instructionSet {
+	if r.codec && set == avx512 {
+		return avx2
+	}
+	return set
 }
 
 func (r routine) slot(name string) slot {

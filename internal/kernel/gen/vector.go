@@ -17,7 +17,11 @@ func init() {
 
 	define("vector", "standardize(y, x, mean, scale []float32)", func(k *builder) {
 		y, x, mean, scale := k.pointer("y"), k.pointer("x"), k.pointer("mean"), k.pointer("scale")
-		k.each(k.length("y"), func() { k.store(y, k.mul(k.sub(k.load(x), k.load(mean)), k.load(scale))) })
+		k.each(k.length("y"), func() {
+			k.prefetch(x.at(ahead))
+			k.prefetch(y.at(ahead))
+			k.store(y, k.mul(k.sub(k.load(x), k.load(mean)), k.load(scale)))
+		})
 	})
 
 	define("vector", "adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)", adamW)

@@ -126,6 +126,12 @@ func (x x86) swap(k *builder, v vec, lanes int) vec {
 	return k.do(vectorOp{avx2: fmt.Sprintf("VPERMILPS $%#x,", neighbours)}, v)
 }
 
+func (x86) slideFours(k *builder, v vec, lanes int) vec {
+	return k.do(vectorOp{avx2: fmt.Sprintf("VPSLLDQ $%d,", 4*lanes)}, v)
+}
+
+func (x86) lastOfFours(k *builder, v vec) vec { return k.do(vectorOp{avx2: "VPSHUFD $0xff,"}, v) }
+
 func (x x86) transpose(k *builder, rows []vec) []vec {
 	var blocks [][]vec
 	for four := range slices.Chunk(rows, 4) {

@@ -10,13 +10,19 @@ import (
 	"github.com/swarm/swarm/internal/optrace"
 )
 
-// passRows keeps a pass's activations in the second-level cache.
-const passRows = 128
+const (
+	// passRows keeps a pass's activations in the second-level cache.
+	passRows = 128
+
+	// A pass whose activations fit in smallPass floats ignores the batch size. That
+	// limit is there to save memory, and fetching the weights for a few rows is slow.
+	smallPass = 1 << 18
+)
 
 // Options say how an engine may use the machine.
 type Options struct {
 	Threads int
-	Batch   int // the most samples to hold activations for
+	Batch   int // the most samples to hold activations for, unless more fit in smallPass
 	Trace   *optrace.Trace
 }
 
@@ -66,7 +72,11 @@ func (e *Engine) Logits(batch engine.Batch) []float32 {
 }
 
 func (c Config) plan(batch, threads int) nn.Plan {
-	return nn.NewPlan(c.Layout(), threads, threads, batch, 1, passRows)
+	p, row := nn.NewPlan(c.Layout(), threads, threads, batch, 1, passRows), nn.Arena{Dry: true}
+	c.newWorkspace(&row, 1)
+	rows := max(p.PassRows, min(passRows, int(4*smallPass/row.Bytes)))
+	p.PassSamples, p.PassRows = rows, rows
+	return p
 }
 
 // Memory returns the bytes that an engine with these options holds.

@@ -71,7 +71,8 @@ func plainResult(weights []float64, batch engine.Batch) (loss float64, correct i
 }
 
 func TestAgreesWithPlainArithmetic(t *testing.T) {
-	batch := randomBatch(awkward, 29)
+	const n = 2*passRows + 29 // several passes, also in each of two lanes
+	batch := randomBatch(awkward, n)
 	var weights, gradient []float64
 	for _, w := range newEngine(t, awkward, Options{}).State().Weights {
 		weights = append(weights, float64(w))
@@ -96,20 +97,44 @@ func TestAgreesWithPlainArithmetic(t *testing.T) {
 				for i, v := range e.Logits(batch) {
 					expect("logit", float64(v), plainLogits(weights, batch[i/3])[i%3])
 				}
+				for i := range e.State().Gradient {
+					e.State().Gradient[i] = 1e9 // what an earlier task left
+				}
 				got, finished := make([]float32, len(weights)), 0
 				spans := awkward.Layout().Spans()
 				r, err := e.Run(t.Context(), engine.Task{Version: 1, Batches: []engine.Batch{batch[:15], batch[15:]}, Finished: func(i int) {
 					copy(got[spans[i].Start:], e.State().Gradient[spans[i].Start:spans[i].End])
 					finished++
 				}})
-				if err != nil || r.Samples != 29 || r.Terms != 29 || r.Classified != 29 || r.Correct != correct || finished != 6 {
-					t.Fatalf("got %+v, %v and %d tensors; want 29 samples, %d correct and 6 tensors", r, err, finished, correct)
+				if err != nil || r.Samples != n || r.Terms != n || r.Classified != n || r.Correct != correct || finished != 6 {
+					t.Fatalf("got %+v, %v and %d tensors; want %d samples, %d correct and 6 tensors", r, err, finished, n, correct)
 				}
 				expect("loss", r.Loss, loss)
 				for i, g := range got {
 					expect(fmt.Sprint("gradient ", i), float64(g), gradient[i])
 				}
 			})
+		}
+	}
+}
+
+func TestATaskWithNoSamplesHasNoGradient(t *testing.T) {
+	e := newEngine(t, awkward, Options{Threads: 2, Batch: 8})
+	for _, n := range []int{8, 0} {
+		if _, err := e.Run(t.Context(), engine.Task{Batches: []engine.Batch{randomBatch(awkward, n)}}); err != nil {
+			t.Fatal(err)
+		}
+		if norm := kernel.SumSquares(e.State().Gradient); (norm == 0) != (n == 0) {
+			t.Errorf("%d samples have a gradient of squared norm %v", n, norm)
+		}
+	}
+}
+
+func TestTheBatchLimitsOnlyLargePasses(t *testing.T) {
+	for hidden, want := range map[int]int{256: passRows, 1 << 17: 2} {
+		c := Config{Inputs: 784, Hidden: []int{hidden, 128}, Classes: 10}
+		if got := c.plan(2, 1).PassRows; got != want {
+			t.Errorf("%d hidden units at batch 2: passes of %d rows, want %d", hidden, got, want)
 		}
 	}
 }

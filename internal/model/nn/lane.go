@@ -50,11 +50,8 @@ func (r *Runner) runLane(member *kernel.Thread) {
 	if t.ID == 0 {
 		t.trace, t.weight = r.trace, float64(r.rows[len(r.samples)])/float64(max(r.rows[l.end], 1))
 	}
-	if t.Train {
-		start, end := t.Share(len(l.gradient))
-		clear(l.gradient[start:end])
-		t.Count(1, len(l.gradient), 0, 1)
-		t.Lap("clear gradients", optrace.NoLayer, optrace.Elementwise)
+	if clear(t.begun); t.Train && l.start == l.end && t.Rank == 0 {
+		clear(l.gradient) // no pass will overwrite it
 	}
 	for start := l.start; start < l.end; {
 		if t.Rank == 0 {

@@ -61,6 +61,9 @@ func NewRunner(arena *Arena, model Model, params *Params, plan Plan, trace *optr
 		idle:    make(chan *Param),
 	}
 	r.packFunc, r.laneFunc = r.pack, r.runLane
+	for i := range r.threads {
+		r.threads[i].begun = make([]bool, len(params.list))
+	}
 	for i := range r.lanes {
 		r.lanes[i].gradient = arena.Floats(len(params.Weights))
 	}

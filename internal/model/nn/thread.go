@@ -14,6 +14,7 @@ type Thread struct {
 
 	runner   *Runner
 	gradient []float32 // the lane's
+	begun    []bool    // by tensor: this task has overwritten its gradient, and adds from now on
 	lastPass bool
 
 	// Only thread 0 has a trace. Lanes work side by side, so it multiplies its
@@ -43,9 +44,25 @@ func (t *Thread) Lap(op string, layer int, category string) {
 	}
 }
 
-// Gradient returns the lane's sum for a trained tensor.
+// Gradient returns the lane's sum so far for a trained tensor.
 func (t *Thread) Gradient(p *Param) kernel.Matrix {
-	return kernel.Dense(t.gradient[p.span.Start:], p.Matrix.Rows, p.Matrix.Cols)
+	sum, mode := t.beginGradient(p)
+	if mode == kernel.Set {
+		start, end := t.Share(len(sum.Data))
+		clear(sum.Data[start:end])
+		t.Sync()
+	}
+	return sum
+}
+
+// beginGradient returns the place of p's gradient, and how the caller must write
+// to it. Overwriting the last task's saves clearing it and reading the zeros.
+func (t *Thread) beginGradient(p *Param) (kernel.Matrix, kernel.Mode) {
+	mode := kernel.Add
+	if !t.begun[p.index] {
+		mode, t.begun[p.index] = kernel.Set, true
+	}
+	return kernel.Dense(t.gradient[p.span.Start:], p.Matrix.Rows, p.Matrix.Cols), mode
 }
 
 // AddRows adds m's rows to the gradient of vector p, if it is trained.
@@ -56,7 +73,7 @@ func (t *Thread) AddRows(p *Param, m kernel.Matrix) {
 }
 
 // Done says that this pass will add no more to p's gradient, if it has one.
-// Each training pass says so once for each trained tensor.
+// Each training pass adds to each trained tensor, and then says so once.
 func (t *Thread) Done(p *Param) {
 	if t.lastPass && t.Rank == 0 && p.Trained() {
 		t.runner.arrive(p)
@@ -65,7 +82,8 @@ func (t *Thread) Done(p *Param) {
 }
 
 func (t *Thread) accumulate(p *Param, a, b kernel.Matrix) {
-	t.MatMul(t.Gradient(p), a, b, kernel.Add)
+	sum, mode := t.beginGradient(p)
+	t.MatMul(sum, a, b, mode)
 	t.Count(a.Rows, b.Cols, 2*a.Cols, 2)
 	t.Count(a.Cols, a.Rows+b.Cols, 0, 1)
 }
