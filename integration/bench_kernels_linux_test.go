@@ -132,9 +132,11 @@ func BenchmarkEncode(b *testing.B) {
 	lowBit, gigabytes := compress.Codec{Kind: compress.LowBit}, func() float64 { return 4e-9 * float64(len(values)) }
 	paired(b, "lowbit-encode-GB/s", gigabytes, encode(lowBit))
 	paired(b, "lowbit-decode-GB/s", gigabytes, eachPiece(func(i int, _, dst []float32) error { return decoder.Decode(dst, pieces[i]) }))
-	paired(b, "lowbit-delta-encode-GB/s", gigabytes, eachPiece(func(i int, master, replica []float32) error {
-		kernel.Zero(replica) // so that each call sends the same; it counts against the codec
-		pieces[i] = encoder.AppendDelta(pieces[i][:0], lowBit, master, replica)
+	sent := len(pieces)
+	paired(b, "lowbit-delta-encode-GB/s", gigabytes, eachPiece(func(i int, _, replica []float32) error {
+		// Each round has other weights for a piece, so its replica never catches up.
+		master := values[(i+sent/len(pieces))%len(pieces)*wire.PieceValues:][:wire.PieceValues]
+		pieces[i], sent = encoder.AppendDelta(pieces[i][:0], lowBit, master, replica), sent+1
 		return nil
 	}))
 	paired(b, "lowbit-delta-apply-GB/s", gigabytes, eachPiece(func(i int, _, replica []float32) error { return decoder.ApplyDelta(replica, pieces[i]) }))
