@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/kernel"
 )
 
 // Limits on a Format.
@@ -127,9 +128,7 @@ func (f Format) decodeRow(s *engine.Sample, record []byte) error {
 	s.Features = resize(s.Features, f.Inputs)
 	features, src := s.Features, record[labelBytes:]
 	if !f.Floats {
-		for i, b := range src[:len(features)] {
-			features[i] = byteValue[b]
-		}
+		kernel.WidenBytes(features, src)
 		return nil
 	}
 	const exponent = 0xff << 23
@@ -142,14 +141,6 @@ func (f Format) decodeRow(s *engine.Sample, record []byte) error {
 	}
 	return nil
 }
-
-// byteValue is quicker to load from than an integer is to convert.
-var byteValue = func() (table [256]float32) {
-	for i := range table {
-		table[i] = float32(i)
-	}
-	return table
-}()
 
 func (f Format) tokenBytes() int {
 	switch {

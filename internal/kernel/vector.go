@@ -50,6 +50,15 @@ func standardizeGo(y, x, mean, scale []float32) {
 	}
 }
 
+// WidenBytes sets dst to the values, 0 to 255, of the bytes in src.
+func WidenBytes(dst []float32, src []byte) { widenBytes(dst, src[:len(dst)]) }
+
+func widenBytesGo(dst []float32, src []byte) {
+	for i, b := range src {
+		dst[i] = float32(b)
+	}
+}
+
 // AdamStep holds the constants of one AdamW step.
 type AdamStep struct {
 	GradScale    float32 // multiplies the gradient: averaging and clipping

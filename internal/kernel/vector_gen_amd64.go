@@ -55,6 +55,23 @@ func standardizeAVX512(y, x, mean, scale []float32)
 //go:noescape
 func standardizeAVX2(y, x, mean, scale []float32)
 
+func widenBytes(dst []float32, src []byte) {
+	switch active {
+	case useAVX512:
+		widenBytesAVX512(dst, src)
+	case useAVX2:
+		widenBytesAVX2(dst, src)
+	default:
+		widenBytesGo(dst, src)
+	}
+}
+
+//go:noescape
+func widenBytesAVX512(dst []float32, src []byte)
+
+//go:noescape
+func widenBytesAVX2(dst []float32, src []byte)
+
 func adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32) {
 	switch active {
 	case useAVX512:

@@ -242,6 +242,70 @@ done3:
 	VZEROUPPER
 	RET
 
+// func widenBytesAVX512(dst []float32, src []byte)
+TEXT ·widenBytesAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ $0, DX
+	MOVQ CX, SI
+	ANDQ $-16, SI
+	CMPQ DX, SI
+	JGE done1
+loop2:
+	VPMOVZXBD 0(BX)(DX*1), Z0
+	VCVTDQ2PS Z0, Z0
+	VMOVUPS Z0, 0(AX)(DX*4)
+	ADDQ $16, DX
+	CMPQ DX, SI
+	JLT loop2
+done1:
+	CMPQ DX, CX
+	JGE done3
+	MOVQ $-1, SI
+	SUBQ DX, CX
+	BZHIQ CX, SI, SI
+	KMOVW SI, K1
+	VPMOVZXBD.Z 0(BX)(DX*1), K1, Z0
+	VCVTDQ2PS Z0, Z0
+	VMOVUPS Z0, K1, 0(AX)(DX*4)
+done3:
+	VZEROUPPER
+	RET
+
+// func widenBytesAVX2(dst []float32, src []byte)
+TEXT ·widenBytesAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ $0, DX
+	MOVQ CX, SI
+	ANDQ $-8, SI
+	CMPQ DX, SI
+	JGE done1
+loop2:
+	VPMOVZXBD 0(BX)(DX*1), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS Y0, 0(AX)(DX*4)
+	ADDQ $8, DX
+	CMPQ DX, SI
+	JLT loop2
+done1:
+	CMPQ DX, CX
+	JGE done3
+loop4:
+	MOVBLZX 0(BX)(DX*1), SI
+	VMOVD SI, X0
+	VPMOVZXBD X0, Y0
+	VCVTDQ2PS Y0, Y0
+	VPEXTRD $0, X0, 0(AX)(DX*4)
+	ADDQ $1, DX
+	CMPQ DX, CX
+	JLT loop4
+done3:
+	VZEROUPPER
+	RET
+
 // func adamWAVX512(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)
 TEXT ·adamWAVX512(SB), NOSPLIT, $0-128
 	VBROADCASTSS adamWAVX512<>+0(SB), Z0

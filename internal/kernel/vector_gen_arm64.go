@@ -40,6 +40,18 @@ func standardize(y, x, mean, scale []float32) {
 //go:noescape
 func standardizeNEON(y, x, mean, scale []float32)
 
+func widenBytes(dst []float32, src []byte) {
+	switch active {
+	case useNEON:
+		widenBytesNEON(dst, src)
+	default:
+		widenBytesGo(dst, src)
+	}
+}
+
+//go:noescape
+func widenBytesNEON(dst []float32, src []byte)
+
 func adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32) {
 	switch active {
 	case useNEON:

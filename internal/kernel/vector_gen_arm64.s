@@ -140,6 +140,45 @@ loop4:
 done3:
 	RET
 
+// func widenBytesNEON(dst []float32, src []byte)
+TEXT ·widenBytesNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0, R3
+	MOVD R2, R4
+	AND $-4, R4
+	CMP R4, R3
+	BGE done1
+loop2:
+	ADD R3<<0, R1, R5
+	FMOVS 0(R5), F0
+	WORD $0x2f08a400 // UXTL.8H V0 V0
+	WORD $0x2f10a400 // UXTL.4S V0 V0
+	WORD $0x4e21d800 // SCVTF V0 V0
+	ADD R3<<2, R0, R5
+	FMOVQ F0, 0(R5)
+	ADD $4, R3
+	CMP R4, R3
+	BLT loop2
+done1:
+	CMP R2, R3
+	BGE done3
+loop4:
+	ADD R3<<0, R1, R4
+	MOVBU 0(R4), R4
+	FMOVS R4, F0
+	WORD $0x2f08a400 // UXTL.8H V0 V0
+	WORD $0x2f10a400 // UXTL.4S V0 V0
+	WORD $0x4e21d800 // SCVTF V0 V0
+	ADD R3<<2, R0, R4
+	FMOVS F0, 0(R4)
+	ADD $1, R3
+	CMP R2, R3
+	BLT loop4
+done3:
+	RET
+
 // func adamWNEON(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)
 TEXT ·adamWNEON(SB), NOSPLIT, $0-128
 	MOVD $0x3f800000, R0

@@ -16,6 +16,10 @@ func standardize(y, x, mean, scale []float32) {
 	standardizeGo(y, x, mean, scale)
 }
 
+func widenBytes(dst []float32, src []byte) {
+	widenBytesGo(dst, src)
+}
+
 func adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32) {
 	adamWGo(x, m, v, grad, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor)
 }

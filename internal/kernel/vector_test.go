@@ -26,6 +26,17 @@ func TestVectorArithmetic(t *testing.T) {
 	})
 }
 
+func TestWidenBytes(t *testing.T) {
+	onEachLength(t, func(t *testing.T, n int, draw func() []float32) {
+		got, src := draw(), make([]byte, n)
+		for i := range src {
+			src[i] = byte(255 - 7*i)
+		}
+		WidenBytes(got, src)
+		expect(t, "WidenBytes", got, 0, func(i int) float64 { return float64(src[i]) })
+	})
+}
+
 func TestSumSquaresIsFiniteExactlyIfItsInputIs(t *testing.T) {
 	onEachSet(t, func(t *testing.T, _ *rand.Rand) {
 		x := slices.Repeat([]float32{0x1p100}, 3001)

@@ -24,6 +24,11 @@ func init() {
 		})
 	})
 
+	define("vector", "widenBytes(dst []float32, src []byte)", func(k *builder) {
+		dst, src := k.pointer("dst"), k.pointer("src")
+		k.each(k.length("dst"), func() { k.store(dst, k.do(opToFloat, k.load(src))) })
+	})
+
 	define("vector", "adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)", adamW)
 }
 
