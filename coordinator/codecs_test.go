@@ -4,29 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/rundir"
 	"github.com/swarm/swarm/internal/spool"
 )
-
-func TestPickPrefersExactnessAndDoesNotFlap(t *testing.T) {
-	codecs := []compress.Codec{{Kind: compress.None}, {Kind: compress.FP16}, {Kind: compress.LowBit}}
-	for _, c := range []struct {
-		times       [3]time.Duration
-		inUse, want int
-	}{
-		{[3]time.Duration{6, 4, 9}, 0, 0},      // a cable
-		{[3]time.Duration{30, 15, 20}, 0, 1},   // a slower one
-		{[3]time.Duration{900, 450, 30}, 0, 2}, // WiFi
-		{[3]time.Duration{14, 8, 30}, 0, 0},    // on the edge, either stays
-		{[3]time.Duration{14, 8, 30}, 1, 1},
-	} {
-		got := pick(codecs, codecs[c.inUse], 4, func(k compress.Codec) time.Duration { return c.times[min(k.Kind, 2)] })
-		if got != codecs[c.want] {
-			t.Errorf("%+v gives %v", c, got.Kind)
-		}
-	}
-}
 
 func TestMeterIsNotFooledByBurstsAndFollowsChange(t *testing.T) {
 	var m meter

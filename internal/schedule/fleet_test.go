@@ -22,6 +22,7 @@ type machine struct {
 	queue       []*job // the first is running
 	samples     int    // committed
 	standbys    int
+	resting     bool
 	aside       bool
 }
 
@@ -53,6 +54,29 @@ func (a *agenda) Pop() any {
 	return e
 }
 
+// A timeline is simulated time.
+type timeline struct {
+	now    time.Duration
+	agenda agenda
+	seq    int
+}
+
+func (t *timeline) after(d time.Duration, do func()) {
+	t.seq++
+	heap.Push(&t.agenda, event{t.now + d, t.seq, do})
+}
+
+// tick moves on to the next event, or to alarm if that comes first.
+func (t *timeline) tick(alarm time.Duration) {
+	if len(t.agenda) == 0 || alarm < t.agenda[0].at {
+		t.now = max(t.now, alarm)
+		return
+	}
+	e := heap.Pop(&t.agenda).(event)
+	t.now = e.at
+	e.do()
+}
+
 // A fleet drives the real scheduler with simulated machines and time, and checks
 // its invariants at every action.
 type fleet struct {
@@ -63,9 +87,10 @@ type fleet struct {
 	batch    int
 	minBatch int
 
-	now      time.Duration
-	agenda   agenda
-	seq      int
+	toll time.Duration // what each fed machine adds to everyone's overhead
+	fed  int
+
+	timeline
 	machines map[WorkerID]*machine
 	lastID   WorkerID
 
@@ -86,11 +111,6 @@ func newFleet(tb testing.TB, seed uint64, policy Policy, batch int) *fleet {
 	}
 }
 
-func (f *fleet) after(d time.Duration, do func()) {
-	f.seq++
-	heap.Push(&f.agenda, event{f.now + d, f.seq, do})
-}
-
 // join adds m, claiming to run at guess samples per second.
 func (f *fleet) join(m *machine, guess float64) *machine {
 	f.lastID++
@@ -98,7 +118,8 @@ func (f *fleet) join(m *machine, guess float64) *machine {
 	if m.norm == 0 {
 		m.norm = 1
 	}
-	f.machines[m.id] = m
+	f.machines[m.id], m.resting = m, false
+	f.fed++
 	f.sched.Join(m.id, Member{Name: strconv.Itoa(int(m.id)), Batch: 4, Quota: 8, Speed: guess})
 	f.sched.SetOverhead(m.id, m.overhead)
 	f.sched.SetReady(m.id, true)
@@ -112,9 +133,21 @@ func (f *fleet) add(speed float64) *machine {
 func (f *fleet) kill(m *machine) {
 	if !m.gone {
 		m.gone = true
+		f.rest(m, true)
 		f.sched.Leave(m.id)
 	}
 }
+
+func (f *fleet) rest(m *machine, resting bool) {
+	if resting && !m.resting {
+		f.fed--
+	} else if m.resting && !resting {
+		f.fed++
+	}
+	m.resting = resting
+}
+
+func (f *fleet) overhead(m *machine) time.Duration { return m.overhead + time.Duration(f.fed)*f.toll }
 
 // freeze stops m for d. The link is found silent after ten seconds.
 func (f *fleet) freeze(m *machine, d time.Duration) {
@@ -138,6 +171,7 @@ func (f *fleet) freeze(m *machine, d time.Duration) {
 func (f *fleet) restart() {
 	old := f.machines
 	f.sched, f.machines, f.jobs, f.open = New(f.policy), map[WorkerID]*machine{}, map[*Lease]*job{}, false
+	f.fed = 0
 	f.sched.SetMinBatch(f.minBatch)
 	for id := range f.lastID + 1 {
 		if m := old[id]; m != nil && !m.gone {
@@ -165,7 +199,7 @@ func (f *fleet) start(m *machine) {
 			f.answer(m, j, done, f.now-j.started)
 		}
 	}
-	f.after(m.overhead/2, func() { j.started = f.now; step(0) })
+	f.after(f.overhead(m)/2, func() { j.started = f.now; step(0) })
 }
 
 func (f *fleet) answer(m *machine, j *job, done int, compute time.Duration) {
@@ -175,7 +209,7 @@ func (f *fleet) answer(m *machine, j *job, done int, compute time.Duration) {
 	} else if m.faulty {
 		report.Outcome = Faulty
 	}
-	f.after(m.overhead/2, func() {
+	f.after(f.overhead(m)/2, func() {
 		if m.gone {
 			return
 		}
@@ -220,9 +254,11 @@ func (f *fleet) carryOut(a Action) {
 		f.commits = append(f.commits, l.Range)
 	case StandBy:
 		m.standbys++
+		f.rest(m, true)
 		f.sched.SetReady(m.id, false)
 	case Wake:
-		f.after(2*m.overhead, func() {
+		f.rest(m, false)
+		f.after(2*f.overhead(m), func() {
 			if !m.gone {
 				f.sched.SetReady(m.id, true)
 			}
@@ -261,15 +297,9 @@ func (f *fleet) run(rounds int) time.Duration {
 			f.sched.Open(f.now, Work{Samples: size, MaxLease: MaxRound})
 			continue
 		}
-		switch alarm := f.sched.Alarm(); {
-		case events > 1e7 || len(f.agenda) == 0 && alarm == Never:
+		if events > 1e7 || len(f.agenda) == 0 && f.sched.Alarm() == Never {
 			f.tb.Fatalf("stuck in round %d at %v", f.round, f.now)
-		case len(f.agenda) == 0 || alarm < f.agenda[0].at:
-			f.now = max(f.now, alarm)
-		default:
-			e := heap.Pop(&f.agenda).(event)
-			f.now = e.at
-			e.do()
 		}
+		f.tick(f.sched.Alarm())
 	}
 }

@@ -50,6 +50,7 @@ func (s *Scheduler) Report(now time.Duration, report Report) {
 	l := s.unanswered[report.Lease]
 	delete(s.unanswered, l.ID)
 	w := l.worker
+	w.owed = slices.DeleteFunc(w.owed, func(o *Lease) bool { return o == l })
 	if w.stuck == l {
 		w.stuck, s.replan = nil, true
 	}
@@ -133,7 +134,7 @@ func (s *Scheduler) typicalScore(held []*Lease) (typical float64, workers int) {
 
 // judge decides the held results of a complete round, and finishes it unless one
 // is refused.
-func (s *Scheduler) judge() {
+func (s *Scheduler) judge(now time.Duration) {
 	r := s.round
 	typical, workers := s.typicalScore(r.held)
 	slices.SortStableFunc(r.held, func(a, b *Lease) int { return cmp.Compare(a.Start, b.Start) })
@@ -167,6 +168,9 @@ func (s *Scheduler) judge() {
 		}
 	}
 	s.Abandon()
+	if s.policy == Balanced && !r.Evaluate {
+		s.takeStock(now, r)
+	}
 	s.emit(Action{Kind: Finish})
 }
 

@@ -31,7 +31,7 @@ func (s *Scheduler) place(now time.Duration) {
 		s.emit(Action{Kind: Fail})
 		return
 	}
-	var bids []bid
+	bids := make([]bid, 0, hopeful)
 	for _, w := range s.workers {
 		if w.available() && w.failures == fewest {
 			b := bid{worker: w, cost: *w.cost(r.Evaluate)}
@@ -111,22 +111,29 @@ func (r *round) worthRedoing(t float64) time.Duration {
 // hand gives each idle bidder its share, or as much of it as one segment holds.
 // The rest is placed when a worker next comes free.
 func (s *Scheduler) hand(now time.Duration, bids []bid) {
-	r, i := s.round, 0
+	r := s.round
+	ahead := r.segments
+	r.segments = make([]segment, 0, len(ahead)+len(bids))
 	for _, b := range bids {
 		if b.share == 0 || b.worker.lease != nil {
 			continue
 		}
-		for i < len(r.segments) && !r.segments[i].unleased() {
-			i++
+		for len(ahead) > 0 && !ahead[0].unleased() {
+			r.segments, ahead = append(r.segments, ahead[0]), ahead[1:]
 		}
-		if i == len(r.segments) {
-			return
+		if len(ahead) == 0 {
+			break
 		}
-		r.split(i, b.share)
-		g := &r.segments[i]
+		g := ahead[0]
+		if rest, ok := g.cut(b.share, r.minBatch); ok {
+			ahead[0] = rest
+		} else {
+			ahead = ahead[1:]
+		}
 		g.lease = s.grant(now, b.worker, g.Range, false)
-		r.unleased -= g.Len()
+		r.segments, r.unleased = append(r.segments, g), r.unleased-g.Len()
 	}
+	r.segments = append(r.segments, ahead...)
 }
 
 // placeEvenly cuts the round once into equal segments, which then move whole,
@@ -138,7 +145,9 @@ func (s *Scheduler) placeEvenly(now time.Duration, bids []bid) {
 		parts *= ceilDiv(ceilDiv(r.Samples, parts), r.MaxLease)
 		parts = min(parts, r.Samples/r.minBatch)
 		for i := range parts - 1 {
-			r.split(i, ceilDiv(r.segments[i].Len(), parts-i))
+			g := &r.segments[i]
+			rest, _ := g.cut(ceilDiv(g.Len(), parts-i), r.minBatch) // there are few enough parts
+			r.segments = append(r.segments, rest)
 		}
 	}
 	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(a.worker.Name, b.worker.Name) })
@@ -159,13 +168,13 @@ func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, trial bool) *L
 	if trial {
 		w.stuck = l
 	} else {
-		w.lease = l
+		w.lease, r.planned = l, max(r.planned, l.expected-now)
 		if s.policy == Balanced {
 			l.due = now + seconds(c.allowance(rg.Len()))
 			s.wakeAt(l.due)
 		}
 	}
-	s.unanswered[l.ID] = l
+	s.unanswered[l.ID], w.owed = l, append(w.owed, l)
 	s.emit(Action{Kind: Grant, Worker: w.id, Lease: l})
 	return l
 }

@@ -25,22 +25,36 @@ type segment struct {
 	Range
 	covered bool
 	lease   *Lease        // the one on it that is not late, if any
+	late    []*Lease      // those that may still deliver, unless settled; shared, so never changed in place
 	missed  time.Duration // when a late lease on it was expected
 }
 
 func (g *segment) unleased() bool { return !g.covered && g.lease == nil }
 
+// cut leaves g its first n samples and returns the rest. It does nothing if
+// that would be a sliver, of fewer than least.
+func (g *segment) cut(n, least int) (rest segment, ok bool) {
+	if rest = *g; g.Len()-n < least {
+		return segment{}, false
+	}
+	rest.Start += n
+	g.End = rest.Start
+	return rest, true
+}
+
 type round struct {
 	Work
 	minBatch int
 	opened   time.Duration
-	divided  bool // its first leases are out
+	divided  bool          // its first leases are out
+	planned  time.Duration // how long its longest lease should take
+	news     int           // events since the last pass over the workers
+	nextPass time.Duration
 
 	segments []segment // in order, covering the whole round
 	unleased int       // samples neither covered nor under a timely lease
 	covered  int       // samples committed or held
 	free     int       // samples committed or held from free workers
-	late     []*Lease  // may still deliver
 
 	typical float64  // the workers' usual score; 0 if unknown
 	held    []*Lease // delivered, and judged when the round is complete
@@ -87,15 +101,6 @@ func (r *round) within(rg Range) []segment {
 	return r.segments[at(rg.Start):at(rg.End)]
 }
 
-// split cuts segment i after n samples, unless that would leave a sliver.
-func (r *round) split(i, n int) {
-	if rest := r.segments[i]; rest.Len()-n >= r.minBatch {
-		rest.Start += n
-		r.segments[i].End = rest.Start
-		r.segments = slices.Insert(r.segments, i+1, rest)
-	}
-}
-
 // release lets others have l's samples.
 func (r *round) release(l *Lease, missed time.Duration) {
 	segments := r.within(l.Range)
@@ -115,7 +120,8 @@ func (r *round) release(l *Lease, missed time.Duration) {
 func (s *Scheduler) overdue(l *Lease, missed time.Duration) {
 	if !l.late {
 		l.late, l.worker.stuck = true, l
-		s.round.late = append(s.round.late, l)
+		g := &s.round.within(l.Range)[0] // a segment under a timely lease is not cut
+		g.late = append(slices.Clip(g.late), l)
 	}
 	s.round.release(l, missed)
 	s.replan = true
@@ -133,21 +139,20 @@ func (s *Scheduler) forfeit(l *Lease) {
 // settled has its whole range uncovered, so no sample is covered twice.
 func (s *Scheduler) cover(l *Lease) {
 	r := s.round
-	r.late = slices.DeleteFunc(r.late, func(rival *Lease) bool {
-		if rival != l && rival.overlaps(l.Range) {
-			s.forfeit(rival)
-		}
-		return rival == l || rival.settled
-	})
 	segments := r.within(l.Range)
 	for i := range segments {
 		g := &segments[i]
+		for _, rival := range g.late {
+			if rival != l {
+				s.forfeit(rival)
+			}
+		}
 		if g.lease == nil {
 			r.unleased -= g.Len()
 		} else if g.lease != l {
 			s.settle(g.lease, Drop)
 		}
-		g.covered, g.lease = true, nil
+		g.covered, g.lease, g.late = true, nil, nil
 	}
 	r.covered += l.Len()
 }

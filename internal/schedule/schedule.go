@@ -9,7 +9,6 @@ package schedule
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
@@ -94,9 +93,11 @@ type Scheduler struct {
 	policy   Policy
 	minBatch int
 
-	workers []*worker // in the order they joined
+	workers []*worker // in the order they joined; some may have left, and are aside
 	byID    map[WorkerID]*worker
+	witness int    // where anyWorker last found one
 	round   *round // nil between rounds
+	crowd   crowd
 
 	unanswered map[int64]*Lease // settled or not
 	lastLease  int64
@@ -121,16 +122,17 @@ func New(policy Policy) *Scheduler {
 func (s *Scheduler) SetMinBatch(n int) { s.minBatch = max(n, 1) }
 
 // Advance returns what is to be done at now. Call it after any other method,
-// and no later than [Scheduler.Alarm]. Ordinary events cost constant time.
+// and no later than [Scheduler.Alarm]. All of a round's calls together take
+// time in proportion to n log n, for n workers.
 func (s *Scheduler) Advance(now time.Duration) []Action {
 	if now >= s.alarm {
 		s.ring(now)
 	}
 	if s.round != nil && s.complete() {
-		s.judge()
+		s.judge(now)
 	}
 	if s.round != nil && s.round.unleased > 0 && s.replan {
-		s.place(now)
+		s.placeSoon(now)
 	}
 	s.replan = false
 	actions := s.actions
@@ -152,7 +154,7 @@ func (s *Scheduler) ring(now time.Duration) {
 				s.wakeAt(l.due)
 			}
 		}
-		if w.standby {
+		if w.standby && s.policy != Balanced { // which wakes them in reseat
 			if now >= w.retryAt {
 				s.wake(w)
 			} else {
@@ -160,6 +162,31 @@ func (s *Scheduler) ring(now time.Duration) {
 			}
 		}
 	}
+	s.alarm = max(s.alarm, now+s.pause(now))
+}
+
+// A pass over all the workers after every event would take quadratic time. So in
+// a large fleet a pass waits until this part of the workers have had news, or this
+// part of the round has gone by.
+const passesPerRound = 32
+
+// pause returns how long the next pass may wait.
+func (s *Scheduler) pause(now time.Duration) time.Duration {
+	r := s.round
+	if r == nil || len(s.byID) <= passesPerRound {
+		return 0
+	}
+	return max(r.planned, now-r.opened, time.Millisecond) / passesPerRound
+}
+
+func (s *Scheduler) placeSoon(now time.Duration) {
+	r := s.round
+	if r.news++; now < r.nextPass && r.news*passesPerRound < len(s.byID) {
+		s.wakeAt(r.nextPass)
+		return
+	}
+	s.place(now)
+	r.news, r.nextPass = 0, now+s.pause(now)
 }
 
 func (s *Scheduler) wakeAt(t time.Duration) { s.alarm = min(s.alarm, t) }
@@ -178,6 +205,15 @@ func (s *Scheduler) settle(l *Lease, how Kind) {
 	s.emit(Action{Kind: how, Worker: l.Worker, Lease: l})
 }
 
-func (s *Scheduler) anyWorker(is func(*worker) bool) bool { return slices.ContainsFunc(s.workers, is) }
+// anyWorker starts where it last succeeded, so that asking again is quick.
+func (s *Scheduler) anyWorker(is func(*worker) bool) bool {
+	for i := range s.workers {
+		if at := (s.witness + i) % len(s.workers); is(s.workers[at]) {
+			s.witness = at
+			return true
+		}
+	}
+	return false
+}
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }

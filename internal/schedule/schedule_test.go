@@ -42,6 +42,15 @@ func TestChaos(t *testing.T) {
 		for range 1 + rng.IntN(6) {
 			join()
 		}
+		if seed%5 == 0 {
+			f.toll = time.Duration(rng.IntN(100)) * time.Millisecond
+		}
+		if seed%301 == 0 { // enough for passes to be rationed
+			for range 3 * passesPerRound {
+				join()
+			}
+			f.batch *= 20
+		}
 		for range 25 {
 			f.after(time.Duration(rng.IntN(15000))*time.Millisecond, func() {
 				switch rng.IntN(8) {
@@ -54,7 +63,7 @@ func TestChaos(t *testing.T) {
 				case 4:
 					f.freeze(pick(), time.Duration(rng.IntN(9000))*time.Millisecond)
 				case 5:
-					if m := pick(); !f.sched.anyWorker(func(w *worker) bool { return f.machines[w.id].faulty }) {
+					if m := pick(); !f.sched.anyWorker(func(w *worker) bool { return !f.machines[w.id].gone && f.machines[w.id].faulty }) {
 						f.freeze(m, 25*time.Second)
 					}
 				case 6:
@@ -62,7 +71,7 @@ func TestChaos(t *testing.T) {
 				case 7:
 					if rng.IntN(2) == 0 {
 						f.restart()
-					} else if !f.sched.anyWorker(func(w *worker) bool { return f.machines[w.id].frozenUntil > f.now }) {
+					} else if !f.sched.anyWorker(func(w *worker) bool { return !f.machines[w.id].gone && f.machines[w.id].frozenUntil > f.now }) {
 						join().faulty = true
 					}
 				}
@@ -92,6 +101,11 @@ func TestDivideIsExact(t *testing.T) {
 		}
 		minBatch := 1 + rng.IntN(3)
 		samples, sum := minBatch+rng.IntN(50), 0
+		if rng.IntN(3) == 0 { // links take most of the round
+			for i := range bids {
+				bids[i].cost.overhead += 100
+			}
+		}
 		divide(bids, samples, minBatch)
 		for _, b := range bids {
 			if sum += b.share; b.share != 0 && b.share < minBatch {
@@ -292,5 +306,18 @@ func TestUnsteadyFleetEvensOutWithinTheRound(t *testing.T) {
 	f.run(5)
 	if got := 256 / f.run(200).Seconds() / 300; got < 0.92 {
 		t.Errorf("the fleet reached %.2f of its summed speed", got)
+	}
+}
+
+func TestTrialFitsALease(t *testing.T) {
+	s := New(Balanced)
+	for id, speed := range []float64{1e6, 0.001} {
+		s.Join(WorkerID(id), Member{Batch: 64, Speed: speed})
+		s.SetReady(WorkerID(id), true)
+	}
+	s.Open(0, Work{Samples: 1000, MaxLease: 8})
+	actions := s.Advance(0)
+	if len(actions) != 2 || !actions[1].Lease.Trial() || actions[1].Lease.Len() > 8 {
+		t.Errorf("want a lease and a trial of at most 8 samples, got %+v", actions)
 	}
 }

@@ -25,13 +25,18 @@ type worker struct {
 	silent bool
 	aside  bool
 
-	lease *Lease // unsettled and unanswered
-	stuck *Lease // late or a trial, and unanswered; nothing is queued behind it
+	owed  []*Lease // unanswered, settled or not
+	lease *Lease   // unsettled and unanswered
+	stuck *Lease   // late or a trial, and unanswered; nothing is queued behind it
 
 	train, evaluate cost
 
 	standby bool
-	trials  int // since it last had a share
+	crowded bool    // it stands by for the others' sake, not for being slow
+	weight  float64 // its overhead over the mean, when it was last fed
+	arrived bool    // it has been ready since it joined or was woken
+	stale   bool    // it was woken, and has neither arrived nor had its link measured
+	trials  int     // since it last had a share
 	backoff time.Duration
 	retryAt time.Duration
 
@@ -43,6 +48,9 @@ type worker struct {
 // hopeful reports whether w can take leases, now or once it has caught up.
 func (w *worker) hopeful() bool { return !w.Free && !w.silent && !w.aside }
 
+// fed reports whether w is being sent the weights.
+func (w *worker) fed() bool { return w.hopeful() && w.Speed > 0 && !w.standby }
+
 // active reports whether w is taking leases.
 func (w *worker) active() bool { return w.hopeful() && w.ready && !w.standby }
 
@@ -53,7 +61,7 @@ func (w *worker) available() bool { return w.active() && w.stuck == nil }
 func (s *Scheduler) Join(id WorkerID, m Member) {
 	w := s.byID[id]
 	if w == nil {
-		w = &worker{id: id}
+		w = &worker{id: id, weight: 1}
 		s.workers, s.byID[id] = append(s.workers, w), w
 	}
 	w.Member = m
@@ -70,21 +78,20 @@ func (s *Scheduler) Leave(id WorkerID) {
 	if w == nil {
 		return
 	}
-	for key, l := range s.unanswered {
-		if l.worker == w {
-			delete(s.unanswered, key)
-			s.forfeit(l)
-		}
+	for _, l := range w.owed {
+		delete(s.unanswered, l.ID)
+		s.forfeit(l)
 	}
-	delete(s.byID, id)
-	s.workers = slices.DeleteFunc(s.workers, func(o *worker) bool { return o == w })
-	s.replan = true
+	w.aside, w.standby, w.owed, s.replan = true, false, nil, true
+	if delete(s.byID, id); len(s.workers) > 2*len(s.byID) {
+		s.workers = slices.DeleteFunc(s.workers, func(o *worker) bool { return s.byID[o.id] != o })
+	}
 }
 
 // SetReady says whether a lease sent now would find the round's weights.
 func (s *Scheduler) SetReady(id WorkerID, ready bool) {
 	if w := s.byID[id]; w.ready != ready {
-		w.ready, s.replan = ready, true
+		w.ready, w.arrived, w.stale, s.replan = ready, true, false, true // it is ready, or was
 	}
 }
 
@@ -96,7 +103,7 @@ func (s *Scheduler) SetSilent(id WorkerID, silent bool) {
 	if silent && w.lease != nil {
 		s.overdue(w.lease, hopeless)
 	}
-	if !silent && w.standby {
+	if !silent && w.standby && !w.crowded {
 		s.wake(w)
 	}
 }
@@ -109,7 +116,7 @@ func (s *Scheduler) SetAside(id WorkerID) { s.byID[id].aside, s.replan = true, t
 func (s *Scheduler) SetOverhead(id WorkerID, overhead time.Duration) {
 	w := s.byID[id]
 	w.train.overhead, w.evaluate.overhead = overhead.Seconds(), overhead.Seconds()
-	w.train.rounds, w.train.spread = 0, 0
+	w.train.rounds, w.train.spread, w.stale = 0, 0, false
 }
 
 // SetBatch lowers a worker's largest micro-batch.
