@@ -16,9 +16,10 @@ import (
 const (
 	maxMembers = 1 << 14
 
-	// Each change of load is a broadcast to all, so changes are rationed: one
-	// per member in this time, times the members.
-	loadEvery = 500 * time.Millisecond
+	// A change of load goes to every member, and a join fetches every member, and
+	// each member may do both. So that the fleet's traffic does not grow with the
+	// square of its size, each is rationed to once in this time, times that square.
+	pairRation = 100 * time.Millisecond
 )
 
 // Role is what a member does. One with none only looks on.
@@ -55,8 +56,7 @@ type Member struct {
 // A book is this process's own copy of the members. memberlist's nodes are live
 // state, and safe to read only inside its callbacks.
 type book struct {
-	died    func(id string)
-	address netip.AddrPort // this member's
+	died func(id string)
 
 	mu        sync.Mutex
 	self      Info
@@ -69,10 +69,10 @@ func newBook(self Info, died func(string)) *book {
 	return &book{self: self, died: died, byID: make(map[string]Member)}
 }
 
-func (b *book) setAddress(id string) {
+func (b *book) member(id string) Member {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.address = b.byID[id].Address
+	return b.byID[id]
 }
 
 func (b *book) setLoad(load Load) {
@@ -81,18 +81,26 @@ func (b *book) setLoad(load Load) {
 	b.self.Load = load
 }
 
-// changed reports whether it is time to publish a new load.
-func (b *book) changed() bool {
+// ration returns how long to leave between two things that cost every member.
+func (b *book) ration() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.self != b.published && time.Since(b.updated) >= loadEvery*time.Duration(len(b.byID))
+	return pairRation * time.Duration(len(b.byID)*len(b.byID))
 }
 
-func (b *book) members() (members []Member) {
+// changed reports whether it is time to publish a new load.
+func (b *book) changed() bool {
+	ration := b.ration()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.self != b.published && time.Since(b.updated) >= ration
+}
+
+func (b *book) members(roles ...Role) (members []Member) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, m := range b.byID {
-		if m.Role == Coordinator || m.Role == Worker {
+		if slices.Contains(roles, m.Role) {
 			members = append(members, m)
 		}
 	}

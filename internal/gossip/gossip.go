@@ -19,6 +19,7 @@ import (
 
 const (
 	rejoinEvery = 5 * time.Second // memberlist never heals a long partition itself
+	syncEvery   = time.Minute     // each member swaps its whole list with another; less often past 32 members
 	maxSeeds    = 64
 	leaveWait   = 300 * time.Millisecond
 )
@@ -42,8 +43,9 @@ type Config struct {
 
 // A Node is this process's place in the gossip. A nil Node has no members.
 type Node struct {
-	list *memberlist.Memberlist
-	book *book
+	list    *memberlist.Memberlist
+	book    *book
+	address netip.AddrPort
 
 	mu    sync.Mutex
 	seeds []string
@@ -54,7 +56,10 @@ type Node struct {
 }
 
 // Start begins gossiping, alone until [Node.Seek].
-func Start(c Config) (*Node, error) {
+func Start(c Config) (*Node, error) { return start(c, nil) }
+
+// start uses TCP and UDP if transport is nil.
+func start(c Config, transport memberlist.Transport) (*Node, error) {
 	n := &Node{book: newBook(c.Self, c.Died), poke: make(chan struct{}, 1), done: make(chan struct{})}
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey = c.ID, c.Key
@@ -63,7 +68,11 @@ func Start(c Config) (*Node, error) {
 	if c.Bind.Addr().IsUnspecified() {
 		config.AdvertiseAddr = c.Advertise.String()
 	}
-	config.TCPTimeout = 3 * time.Second
+	config.Transport, config.TCPTimeout = transport, 3*time.Second
+	// At memberlist's own pace, a large fleet that is busy suspects sound members,
+	// and spreading that makes it busier. A hint can afford to be slow.
+	config.GossipInterval, config.RetransmitMult, config.PushPullInterval = time.Second, 3, syncEvery
+	config.EnableCompression = false // it allocates tens of kilobytes for each packet
 	config.Delegate, config.Events = n.book, n.book
 	config.Logger = log.New(debugWriter{c.Log}, "", 0)
 
@@ -71,7 +80,7 @@ func Start(c Config) (*Node, error) {
 	if n.list, err = memberlist.Create(config); err != nil {
 		return nil, fmt.Errorf("gossip on %v: %w", c.Bind, err)
 	}
-	n.book.setAddress(c.ID)
+	n.address = n.book.member(c.ID).Address
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
 	go n.maintain(ctx)
@@ -92,11 +101,10 @@ func (n *Node) Address() netip.AddrPort {
 	if n == nil {
 		return netip.AddrPort{}
 	}
-	return n.book.address
+	return n.address
 }
 
-// Join joins through seed now.
-func (n *Node) Join(seed string) error {
+func (n *Node) join(seed string) error {
 	_, err := n.list.Join([]string{seed})
 	return err
 }
@@ -120,6 +128,7 @@ func (n *Node) maintain(ctx context.Context) {
 	defer close(n.done)
 	ticker := time.NewTicker(rejoinEvery)
 	defer ticker.Stop()
+	var rejoinAt time.Time // behind NAT, a join succeeds and is then lost, again and again
 	for {
 		poked := false
 		select {
@@ -132,18 +141,18 @@ func (n *Node) maintain(ctx context.Context) {
 		if n.book.changed() {
 			_ = n.list.UpdateNode(leaveWait) // a time-out only means that it is still spreading
 		}
-		if !poked && n.list.NumMembers() > 1 && len(n.Coordinators()) > 0 {
-			continue
-		}
-		n.mu.Lock()
-		seeds := n.seeds
-		n.mu.Unlock()
-		for _, seed := range seeds {
-			if ctx.Err() != nil || n.Join(seed) == nil {
-				break
-			}
+		lost := n.list.NumMembers() <= 1 || len(n.Coordinators()) == 0
+		if (poked || lost && time.Now().After(rejoinAt)) && n.joinSeed(ctx) {
+			rejoinAt = time.Now().Add(n.book.ration())
 		}
 	}
+}
+
+func (n *Node) joinSeed(ctx context.Context) bool {
+	n.mu.Lock()
+	seeds := n.seeds
+	n.mu.Unlock()
+	return slices.ContainsFunc(seeds, func(seed string) bool { return ctx.Err() == nil && n.join(seed) == nil })
 }
 
 // Members returns the live coordinators and workers, coordinators first.
@@ -151,15 +160,16 @@ func (n *Node) Members() []Member {
 	if n == nil {
 		return nil
 	}
-	return n.book.members()
+	return n.book.members(Coordinator, Worker)
 }
 
 // Coordinators returns the addresses at which live coordinators take workers.
 func (n *Node) Coordinators() (addresses []string) {
-	for _, m := range n.Members() {
-		if m.Role == Coordinator {
-			addresses = append(addresses, netip.AddrPortFrom(m.Address.Addr(), m.Port).String())
-		}
+	if n == nil {
+		return nil
+	}
+	for _, m := range n.book.members(Coordinator) {
+		addresses = append(addresses, netip.AddrPortFrom(m.Address.Addr(), m.Port).String())
 	}
 	return addresses
 }
