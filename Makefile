@@ -3,7 +3,7 @@
 GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 2m
 SOAK_TIME ?= 20m
-EMULATED := ./internal/kernel/... ./compress ./wire
+EMULATED := ./internal/kernel/... ./compress ./wire ./internal/replica
 TARGETS := linux/amd64 linux/arm64 linux/arm darwin/arm64 windows/amd64
 
 .PHONY: build test race noasm emulated cross lint generate fuzz bench soak

@@ -1,8 +1,6 @@
 package compress
 
 import (
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/swarm/swarm/internal/kernel"
 	"github.com/swarm/swarm/internal/raw"
 )
@@ -110,6 +108,3 @@ func expectEnd(rest []byte) error {
 	}
 	return nil
 }
-
-// Checksum returns the XXH64 of the weights' little-endian bytes.
-func Checksum(weights []float32) uint64 { return xxhash.Sum64(raw.Bytes(weights)) }

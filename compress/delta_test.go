@@ -1,9 +1,12 @@
 package compress
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/swarm/swarm/internal/raw"
 )
 
 // checkedDelta advances replica, and checks that a receiver's does the same.
@@ -114,7 +117,7 @@ func TestDeltaOfNearlyEqualValues(t *testing.T) {
 					}
 				}
 				piece := new(Encoder).AppendDelta(nil, Codec{Kind: LowBit}, master, sent)
-				if err := new(Decoder).ApplyDelta(received, piece); err != nil || Checksum(received) != Checksum(sent) {
+				if err := new(Decoder).ApplyDelta(received, piece); err != nil || !bytes.Equal(raw.Bytes(received), raw.Bytes(sent)) {
 					t.Fatalf("size %v, every %dth %v times that: %v", size, period, spread, err)
 				}
 			}

@@ -5,27 +5,28 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/raw"
 )
 
 // Twenty rounds give these checksums, of the gradients' bytes, the deltas'
 // bytes and the replica, on every architecture and with or without assembly.
 var golden = map[string]string{
-	"none":    "c14a380b2088f5d4 5c483a071f02ef91 9fea80a0151b0259",
-	"fp16":    "dfb2e5de6428ffbb 3c48ec27171a2218 ef7a83d95209f75f",
-	"lowbit":  "275c24eb6ac5045a 428cfc218632b317 c4de15f9272417a1",
-	"topk10":  "01b80ab8e0faaf5b 335e2b3461ddbb1a cabb3e7a80b51246",
-	"topk1":   "e647adbd29bbd071 7d7027f1fd75c38f 16e0313a5f4f3938",
-	"topk100": "c34848b0c0b96a50 a94f6cb483927e86 dd7f620553391534",
-	"qsgd8":   "9e90a17e1725d3b4 ea0c27219f4179ec d7fff5d11e868376",
-	"qsgd2":   "f84a96b4c359c2da d15df2eab1bbebd8 406503860a1bb7fe",
-	"qsgd3":   "d5a39b2959706f1c f274d418b1864b3c 9b981610ae25b9d9",
-	"qsgd4":   "c5ef0696bdc3a5f7 6c10f5582f791060 fafdfcf8f33ace5a",
-	"qsgd5":   "95a9e2156e3b02f0 4a575bd2e4e36325 270b22aead59bb1d",
-	"qsgd6":   "d4d27598c39cd7b9 f1f65b8e2232e6e4 c9b264fe4eefcf90",
-	"qsgd7":   "d66c48dfb9ecaa85 1d28cb8aeae3b988 0819b5f150da76cd",
+	"none":    "7ac4ce5bf87cb396 5d5a9f5b525ac384 d72d0f8a8781bedc",
+	"fp16":    "c6a3e25ca93c365c bc701e44a5976aa4 39461f09b93e1674",
+	"lowbit":  "79972a99fd601412 1d328cfee4a9bbd2 4a239b553973687a",
+	"topk10":  "eb9ac01011731894 ec1c116c51d2eb86 2e2426a5ecc983da",
+	"topk1":   "9f2b58be9439e4b0 19c1571ea73a5178 5d5722b636b906b7",
+	"topk100": "5a4837bdf44c24a7 154fd43d31905561 82a85c340b5ffc8c",
+	"qsgd8":   "6f621948f62cf1dc 69e40215c33965df 112c24d8cdfb2332",
+	"qsgd2":   "f8bb9dfc5262fffd 7599d9ccd4af8005 9abf931ecd45accf",
+	"qsgd3":   "5c398db9b9dea7a2 b505a43488a4f14b 811b28c383389d85",
+	"qsgd4":   "c3e2ffbd8fa55bc5 0dd047b9b1d3a0f4 7e5a98a05def26db",
+	"qsgd5":   "ee63c7231dd45201 955dd4a30623f11a 666ca3ec1250e35a",
+	"qsgd6":   "c616861210fa8359 2355fc26b0e71dd2 8b88a433a80f2f7c",
+	"qsgd7":   "52529eb2b5e76fc7 751216aba96ef733 784c7968f1b45464",
 }
 
 func TestGolden(t *testing.T) {
@@ -56,7 +57,7 @@ func testGolden(t *testing.T) {
 			}
 			down = append(down, checkedDelta(t, c, master, replica)...)
 		}
-		if got := fmt.Sprintf("%016x %016x %016x", xxhash.Sum64(up), xxhash.Sum64(down), Checksum(replica)); got != golden[name(c)] {
+		if got := fmt.Sprintf("%016x %016x %016x", xxh3.Hash(up), xxh3.Hash(down), xxh3.Hash(raw.Bytes(replica))); got != golden[name(c)] {
 			t.Errorf("got %q: %q,", name(c), got)
 		}
 	})

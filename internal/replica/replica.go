@@ -5,10 +5,11 @@ package replica
 import (
 	"math/bits"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/raw"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -63,5 +64,5 @@ func Size(layout engine.Layout) int64 {
 
 // Checksum identifies a replica's bits.
 func Checksum(weights []float32, buffers []byte) uint64 {
-	return compress.Checksum(weights) ^ bits.RotateLeft64(xxhash.Sum64(buffers), 1)
+	return xxh3.Hash(raw.Bytes(weights)) ^ bits.RotateLeft64(xxh3.Hash(buffers), 1)
 }

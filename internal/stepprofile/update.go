@@ -8,6 +8,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/kernel"
 	"github.com/swarm/swarm/internal/optrace"
+	"github.com/swarm/swarm/internal/replica"
 )
 
 // updateBytes is what an update holds for each weight, its coded form included.
@@ -83,7 +84,7 @@ func (u *update) apply(terms int64) error {
 		return err
 	}
 	lap("apply delta", n, 8*n+int64(len(u.coded)))
-	compress.Checksum(u.worker.Weights)
+	replica.Checksum(u.worker.Weights, nil)
 	lap("checksum", 0, 4*n)
 	return nil
 }
