@@ -71,7 +71,10 @@ func start(c Config, transport memberlist.Transport) (*Node, error) {
 	config.Transport, config.TCPTimeout = transport, 3*time.Second
 	// At memberlist's own pace, a large fleet that is busy suspects sound members,
 	// and spreading that makes it busier. A hint can afford to be slow.
-	config.GossipInterval, config.RetransmitMult, config.PushPullInterval = time.Second, 3, syncEvery
+	// An onlooker keeps that pace, or it would be gone before its goodbye.
+	if c.Self.Role != "" {
+		config.GossipInterval, config.PushPullInterval = time.Second, syncEvery
+	}
 	config.EnableCompression = false // it allocates tens of kilobytes for each packet
 	config.Delegate, config.Events = n.book, n.book
 	config.Logger = log.New(debugWriter{c.Log}, "", 0)
