@@ -118,7 +118,7 @@ func TestFleetFindsItselfAndStaysQuiet(t *testing.T) {
 				}
 			}
 		}
-		train(time.Minute)
+		train(time.Minute + time.Duration(n)*time.Second) // until the joins have spread
 		const span = 5 * time.Minute
 		network.bytes.Store(0)
 		network.packets.Store(0)

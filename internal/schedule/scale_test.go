@@ -70,9 +70,10 @@ func (c *crew) round() {
 	c.Open(c.now, work)
 	for {
 		for _, a := range c.Advance(c.now) {
-			if a.Kind == Finish {
+			switch a.Kind {
+			case Finish:
 				return
-			} else if a.Kind == Grant {
+			case Grant:
 				c.answerLater(a.Lease)
 			}
 		}
