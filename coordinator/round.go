@@ -98,10 +98,13 @@ func (r *run) carryOut(a schedule.Action) {
 }
 
 func (r *run) standBy(p *peer, s schedule.Shortfall) {
-	if s.Needs > 0 {
-		p.standby = fmt.Sprintf("its smallest lease takes %v and the others finish a round in %v, so including it would make rounds %.1f times as long; "+
-			"--global-batch %d would use it, for %.1f%% more samples per second",
-			brief(s.Needs), brief(s.Round), max(1, s.Needs.Seconds()/max(s.Round.Seconds(), 1e-6)), s.Batch, 100*s.Gain)
+	remedy := fmt.Sprintf("--global-batch %d would use it, for %.1f%% more samples per second", s.Batch, 100*s.Gain)
+	switch {
+	case s.Toll > 0:
+		p.standby = fmt.Sprintf("its traffic adds %v to rounds of %v, which is more than its work saves; %s", brief(s.Toll), brief(s.Round), remedy)
+	case s.Needs > 0:
+		p.standby = fmt.Sprintf("its smallest lease takes %v and the others finish a round in %v, so including it would make rounds %.1f times as long; %s",
+			brief(s.Needs), brief(s.Round), max(1, s.Needs.Seconds()/max(s.Round.Seconds(), 1e-6)), remedy)
 	}
 	if !p.stoodBy { // it is tried again and again, and saying so each time is noise
 		r.tellBoth(p, "%s stands by: %s", p.row.Name, p.standby)
