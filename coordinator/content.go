@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/swarm/swarm/internal/raw"
 	"github.com/swarm/swarm/wire"
@@ -13,7 +14,8 @@ import (
 // frozen tensors, or a snapshot of the replica.
 type content struct {
 	wire.Offer
-	checksum uint64 // of a snapshot's replica
+	checksum    uint64 // of a snapshot's replica
+	wantedUntil time.Duration
 
 	data   io.ReaderAt
 	shared atomic.Int32 // references beyond the first
@@ -91,12 +93,21 @@ func (r *run) snapshotTaken(c *content, err error) {
 	r.expireSnapshot()
 }
 
-// expireSnapshot drops the snapshot once catching up from it costs too much.
+// expireSnapshot drops the snapshot once catching up from it costs too much. An
+// exact delta costs the same from any step, so then one snapshot serves for as long
+// as it is wanted: slow joiners share a copy, and can resume it.
 func (r *run) expireSnapshot() {
-	if s := r.snapshot; s != nil && s.Step != r.model.Step {
-		if deltas := r.deltas.since(s.Step); deltas == nil || totalSize(deltas) > s.Size/2 {
-			r.dropSnapshot()
-		}
+	const redialTime = 10 * time.Second
+	s := r.snapshot
+	if s == nil || s.Step == r.model.Step {
+		return
+	}
+	if s.shared.Load() > 0 {
+		s.wantedUntil = r.now() + redialTime
+	}
+	deltas := r.deltas.since(s.Step)
+	if deltas == nil || totalSize(deltas) > s.Size/2 && (!deltas[0].exact || r.now() >= s.wantedUntil) {
+		r.dropSnapshot()
 	}
 }
 

@@ -26,6 +26,8 @@ func (r *run) join(p *peer, m wire.Register) error {
 			return refusal(wire.CodeDuplicateID, "the id %q is already registered", name)
 		case !v1 && p.hello.Session != "" && other.hello.Session == p.hello.Session:
 			r.leave(other, errors.New("it has dialled again"))
+		case other.silent && len(r.peers) >= r.MaxWorkers: // as after a power cut
+			r.leave(other, errors.New("another of its name needs its place"))
 		}
 	}
 	switch external := r.job.Spec.External(); {

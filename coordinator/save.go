@@ -60,7 +60,9 @@ func (r *run) saveIfDue() {
 	s, step := &r.saver, r.model.Step
 	trained := time.Duration(r.progress.TrainSeconds * float64(time.Second))
 	gap := max(min(max(trained/20, minSaveGap), maxSaveGap), saveShare*s.took)
-	if step > s.begun && r.health.bad == 0 && (r.now()-s.last >= gap || r.CheckpointEvery > 0 && step%r.CheckpointEvery == 0) {
+	// Once workers have trained a model of their own, none has its first weights.
+	irreplaceable := s.begun == 0 && r.job.Spec.External()
+	if step > s.begun && r.health.bad == 0 && (irreplaceable || r.now()-s.last >= gap || r.CheckpointEvery > 0 && step%r.CheckpointEvery == 0) {
 		r.save()
 	}
 }

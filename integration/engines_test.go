@@ -43,6 +43,33 @@ def loss(model, batch): return {}["missing"]
 	}
 }
 
+func TestScriptBeginsANewRunFromItsFirstWeights(t *testing.T) {
+	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "line.py")
+	err := os.WriteFile(script, []byte(`import torch
+def build_model(): return torch.nn.Linear(2, 1)
+def build_dataset(split): return torch.ones(100, 2)
+def loss(model, batch): return (model(batch) - 5).square().mean()
+`), 0o644)
+	if err != nil {
+		t.Fatal(err)
+	}
+	job := toyJob(endless)
+	job.Listen, job.Identity, job.LR = freeAddress(t), filepath.Join(t.TempDir(), "identity"), 100
+	var losses []float64
+	for i := range 2 {
+		h := host(t, job)
+		if i == 0 {
+			h.join(worker.Config{Script: script, Python: python, Device: "cpu"})
+		}
+		awaitStep(t, h.Out, 5)
+		_ = h.stop() // the worker waits for the run to resume, and finds another
+		losses = append(losses, readMetrics(t, h.Out)[0].Loss)
+	}
+	if losses[0] != losses[1] {
+		t.Errorf("the two runs begin at losses %v", losses)
+	}
+}
+
 func TestTracebackIsPrintedOnce(t *testing.T) {
 	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "broken.py")
 	if err := os.WriteFile(script, []byte("undefined_name\n"), 0o644); err != nil {

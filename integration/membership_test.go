@@ -116,6 +116,21 @@ func TestWorkersThatDoNotBelongAreRefused(t *testing.T) {
 	h.awaitSamples("good")
 }
 
+func TestRebootedWorkerRegainsItsPlaceInAFullRun(t *testing.T) {
+	t.Parallel()
+	job := toyJob(endless)
+	job.MaxWorkers, job.HeartbeatTimeout = 1, 6*time.Second
+	h := host(t, job)
+	router := startProxy(t, h.Addresses[0])
+	first := h.join(worker.Config{Name: "pi", Coordinator: router.address, Model: newToy(8)})
+	h.awaitSamples("pi")
+	router.epoch.Add(1)
+	_ = first.stop()
+	h.log.await(t, "pi has gone silent")
+	h.join(worker.Config{Name: "pi", Model: newToy(8)})
+	h.awaitSamples("pi")
+}
+
 func TestJobTooLargeForAWorkerIsRefusedThere(t *testing.T) {
 	t.Parallel()
 	h := host(t, llamaJob(2))

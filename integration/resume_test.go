@@ -78,6 +78,13 @@ func TestWorkersReturnToARestartedCoordinator(t *testing.T) {
 	}
 }
 
+func TestWorkersOwnModelIsSavedAfterItsFirstStep(t *testing.T) {
+	t.Parallel()
+	h := host(t, toyJob(endless))
+	h.join(worker.Config{Model: onLease(newToy(8), 2, hang)})
+	h.await("a checkpoint", func(s *status.Run) bool { return s.CheckpointStep == 1 })
+}
+
 func TestFolderTakesOneCoordinatorAndOneJob(t *testing.T) {
 	t.Parallel()
 	job := llamaJob(2)
@@ -141,7 +148,7 @@ func TestControl(t *testing.T) {
 
 	paused := h.control(status.Pause)
 	saved := h.control(status.Checkpoint)
-	if paused.State != status.Paused || saved.Step != paused.Step || saved.CheckpointStep != paused.Step || len(checkpoints(t, h.Out)) != 1 {
+	if paused.State != status.Paused || saved.Step != paused.Step || saved.CheckpointStep != paused.Step || len(checkpoints(t, h.Out)) == 0 {
 		t.Errorf("paused as %s at step %d; then step %d, checkpoint %d", paused.State, paused.Step, saved.Step, saved.CheckpointStep)
 	}
 	h.control(status.Resume)

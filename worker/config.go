@@ -48,7 +48,8 @@ type Config struct {
 	Script, Python string
 
 	// Model, if not nil, is the program's own, for a coordinator whose model is
-	// "torch". It has its own data, and the caller closes it.
+	// "torch". It has its own data, and the caller closes it. A new run starts from
+	// the weights that its first worker's engine holds at that moment.
 	Model engine.Engine
 
 	Stay        bool

@@ -32,6 +32,7 @@ type model struct {
 	buffers  []byte // the replica's: a training task may change those in State
 	version  uint64
 	partial  wire.Fetch // how far a snapshot has come
+	used     bool       // by some run, so it no longer has the values it was built with
 
 	// Scratch space, kept so that a round allocates nothing large.
 	decoder  compress.Decoder
@@ -78,6 +79,10 @@ func (s *session) build(ctx context.Context, frozen string) (err error) {
 		m.close()
 		if ctx.Err() != nil {
 			return nil // the session has its own cause
+		}
+		if s.crashes > 0 && s.crashes < maxCrashes-1 { // what killed the last engine may pass
+			s.crashes++
+			return err
 		}
 		if s.ownModel() && (errors.As(err, new(*torch.ScriptError)) || errors.Is(err, torch.ErrExited)) {
 			return complaint{err, wire.CodeModelFailed}

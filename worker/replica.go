@@ -93,7 +93,7 @@ func (s *session) fetchSnapshot(offer wire.Offer) (*fetching, error) {
 	if want := int64(len(parts[0])) + int64(len(parts[1])); offer.Size != want {
 		return nil, fmt.Errorf("a snapshot has %d bytes, not %d", offer.Size, want)
 	}
-	if m.step = noReplica; m.partial.ID != offer.ID {
+	if m.step, m.used = noReplica, true; m.partial.ID != offer.ID {
 		m.partial = wire.Fetch{ID: offer.ID}
 	}
 	return &fetching{left: offer.Size - m.partial.Offset, to: filler{parts, &m.partial.Offset}, done: func(context.Context) error {
@@ -131,7 +131,7 @@ func (s *session) supply() error {
 }
 
 func (m *model) applyPiece(piece wire.Piece) error {
-	m.step, m.partial = noReplica, wire.Fetch{}
+	m.step, m.partial, m.used = noReplica, wire.Fetch{}, true
 	if piece.Index >= len(m.Pieces) {
 		return fmt.Errorf("a delta has piece %d of %d", piece.Index, len(m.Pieces))
 	}

@@ -174,6 +174,10 @@ func (s *session) modelFrame(ctx context.Context, t wire.Type) error {
 		var m wire.Lease
 		return s.decode(&m, handshake.MaxControl, func() error { return s.startLease(ctx, m) })
 	}
+	if s.model.used && s.Model == nil {
+		s.dropModel() // the next link builds another
+		return errors.New("it has begun a new run, which needs the script's first weights")
+	}
 	s.start(ctx, func(context.Context) error { return s.supply() })
 	return nil
 }
