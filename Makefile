@@ -3,6 +3,7 @@
 GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 2m
 SOAK_TIME ?= 20m
+PAIRS ?= 3
 EMULATED := ./internal/kernel/... ./compress ./wire ./internal/replica
 TARGETS := linux/amd64 linux/arm64 linux/arm darwin/arm64 windows/amd64
 
@@ -51,6 +52,6 @@ soak:
 
 # Paired runs beside PyTorch. docs/performance.md says what they need.
 bench:
-	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 ./integration
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 ./integration -pairs $(PAIRS)
 
 -include deploy/dist.mk

@@ -106,7 +106,7 @@ func BenchmarkKilledWorker(b *testing.B) {
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		b.Run(name, func(b *testing.B) {
 			var costs []float64
-			for range pairs {
+			for range *pairs {
 				r, workers := seated(b, textJob(b, "llama-small", 30, 32), seat{"0", 1}, seat{"1", 1})
 				awaitStep(b, r.out, 15)
 				time.Sleep(50 * time.Millisecond) // into the round

@@ -81,7 +81,7 @@ func BenchmarkMatMul(b *testing.B) {
 				left, right := factors[0], factors[1]
 				product := random(left.Rows, right.Cols)
 				var ratios []float64
-				for range pairs {
+				for range *pairs {
 					ours := secondsPerCall(func() { t.MatMul(product, left, right, kernel.Set) })
 					ratios = append(ratios, torch(fmt.Sprint(form, " ", left.Rows, right.Cols, left.Cols))/ours)
 				}

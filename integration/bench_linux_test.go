@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +18,7 @@ import (
 
 // Speeds are compared in pairs of runs, one right after the other, since a shared
 // machine's own speed drifts. Each figure is the median of the pairs' ratios.
-const pairs = 3
+var pairs = flag.Int("pairs", 3, "how many pairs of runs make a benchmark's figure")
 
 // untimed steps are left out of every speed, on both sides.
 const untimed = 3
@@ -26,7 +27,7 @@ func paired(b *testing.B, unit string, ours, theirs func() float64) {
 	b.Helper()
 	var ratios []float64
 	var all []string
-	for range pairs {
+	for range *pairs {
 		x, y := ours(), theirs()
 		ratios, all = append(ratios, x/y), append(all, fmt.Sprintf("%.4g/%.4g", x, y))
 	}
@@ -84,9 +85,18 @@ func (p place) swarm(b *testing.B, args ...string) *process {
 
 func (p place) local(b *testing.B, args ...string) []rundir.Line {
 	b.Helper()
+	return p.startLocal(b, args...)()
+}
+
+// startLocal returns a function that waits for the run's steps.
+func (p place) startLocal(b *testing.B, args ...string) func() []rundir.Line {
+	b.Helper()
 	out := b.TempDir()
-	p.swarm(b, slices.Concat([]string{"local", "--out", out}, brief, args)...).succeeds()
-	return readMetrics(b, out)
+	run := p.swarm(b, slices.Concat([]string{"local", "--out", out}, brief, args)...)
+	return func() []rundir.Line {
+		run.succeeds()
+		return readMetrics(b, out)
+	}
 }
 
 func (p place) peerCommand(b *testing.B, args ...string) *exec.Cmd {
@@ -129,13 +139,19 @@ func BenchmarkOneCore(b *testing.B) {
 	}
 }
 
+// BenchmarkTwoThreads also gives what this machine allows: the speed of two runs
+// that share nothing, with a core each.
 func BenchmarkTwoThreads(b *testing.B) {
+	job := textJob(b, "llama-small", 30, 32)
 	with := func(threads string) func() float64 {
-		return func() float64 {
-			return speed(onCores("0,1").local(b, append(textJob(b, "llama-small", 30, 32), "--threads", threads)...))
-		}
+		return func() float64 { return speed(onCores("0,1").local(b, append(job, "--threads", threads)...)) }
+	}
+	apart := func() float64 {
+		first, second := onCores("0").startLocal(b, job...), onCores("1").startLocal(b, job...)
+		return speed(first()) + speed(second())
 	}
 	paired(b, "x-one-thread", with("2"), with("1"))
+	paired(b, "x-two-runs", with("2"), apart)
 }
 
 func BenchmarkWorkerMemory(b *testing.B) {
