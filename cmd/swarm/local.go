@@ -79,7 +79,7 @@ func (l *localFlags) run(cmd *cobra.Command) error {
 
 	out, model := cmd.OutOrStdout(), filepath.Join(summary.Out, rundir.Model)
 	fmt.Fprint(out, "\nIt has read some of swarm's source, and writes:\n\n")
-	err = infer.Generate(cmd.Context(), out, infer.GenerateOptions{Model: model, Prompt: local.DemoPrompt, Tokens: 300, Temperature: 0.6, Terminal: true, Log: run.Log})
+	err = infer.Generate(cmd.Context(), out, infer.GenerateOptions{Model: model, Prompt: local.DemoPrompt, Tokens: 300, Temperature: 0.8, Terminal: true, Log: run.Log})
 	fmt.Fprintf(out, "\nFor more: swarm generate --model %s --prompt 'if err'\n", model)
 	return err
 }
