@@ -26,6 +26,7 @@ const (
 )
 
 func TestSoak(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "2") // Go adds goroutines and memory for each core, in its own time
 	t.Run("toy", soakToy)
 	t.Run("llama", soakLlama)
 }
@@ -105,6 +106,7 @@ func runSoak(t *testing.T, job []string, command func(name, address, token strin
 	youngGoroutines := s.run.lastGoroutines()
 	s.startCoordinator()
 	s.endure(0.1, someFaults)
+	eventually(t, "as many checkpoints as are kept", func() bool { return len(checkpoints(t, s.out)) >= 3 })
 	young, disk := usageOf(s.run.process), diskMiB(t, s.out)
 	s.endure(0.4, someFaults)
 
