@@ -37,7 +37,7 @@ func (r *run) event(level zerolog.Level, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	r.Log.WithLevel(level).Msg(text)
 	if first, _, several := strings.Cut(text, "\n"); several {
-		text = first + " ... " + lastLine(text)
+		text = first + " ... " + status.LastLine(text)
 	}
 	event := status.Event{Seconds: r.now().Seconds(), Step: r.progress.Step, Warning: level == zerolog.WarnLevel, Text: fmt.Sprintf("%.500s", text)}
 	r.history.events = lastOf(append(r.history.events, event), maxEvents)
@@ -60,7 +60,7 @@ func (r *run) refused(count, format string, args ...any) {
 // of it: a traceback is worth reading once.
 func (r *run) once(text string) string {
 	if text == r.history.lastFault {
-		return lastLine(text)
+		return status.LastLine(text)
 	}
 	if r.Log.Warn().Enabled() {
 		r.history.lastFault = text
@@ -70,5 +70,3 @@ func (r *run) once(text string) string {
 
 // printable returns an error's text, which may be a peer's, fit for a terminal.
 func printable(err error) string { return status.PrintableLines(fmt.Sprint(err)) }
-
-func lastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }

@@ -15,9 +15,9 @@ const (
 	// length, so that finding a link still slow costs a hundredth of the time.
 	bulkTrust = 100
 
-	unmeasuredRate = 10e6 // bytes per second
-	packingRate    = 30e6 // below which packing samples pays
-	ampleRate      = 125e6
+	unmeasuredRate = 10e6  // bytes per second
+	packingRate    = 30e6  // below which packing samples pays
+	ampleRate      = 125e6 // at which auto has left lowbit behind
 )
 
 // A meter follows one direction of a link, by the time that transfers add to

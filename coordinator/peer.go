@@ -83,7 +83,7 @@ func (r *run) leave(p *peer, cause error) {
 	if cause != nil && !errors.Is(cause, io.EOF) {
 		why = status.PrintableLines(cause.Error())
 	}
-	r.roster.unseat(p, lastLine(why))
+	r.roster.unseat(p, status.LastLine(why))
 	switch {
 	case r.over:
 		return

@@ -57,7 +57,7 @@ func (r *run) publish() {
 func (r *run) state() (status.State, string) {
 	switch {
 	case r.written && r.ending.err != nil:
-		return status.Failed, label(lastLine(r.ending.err.Error()))
+		return status.Failed, label(status.LastLine(r.ending.err.Error()))
 	case r.written:
 		return r.ending.state, ""
 	case r.paused:

@@ -32,7 +32,7 @@ type model struct {
 	buffers  []byte // the replica's: a training task may change those in State
 	version  uint64
 	partial  wire.Fetch // how far a snapshot has come
-	used     bool       // by some run, so it no longer has the values it was built with
+	used     bool       // a snapshot has replaced the values it was built with
 
 	// Scratch space, kept so that a round allocates nothing large.
 	decoder  compress.Decoder

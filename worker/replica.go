@@ -131,7 +131,7 @@ func (s *session) supply() error {
 }
 
 func (m *model) applyPiece(piece wire.Piece) error {
-	m.step, m.partial, m.used = noReplica, wire.Fetch{}, true
+	m.step, m.partial = noReplica, wire.Fetch{}
 	if piece.Index >= len(m.Pieces) {
 		return fmt.Errorf("a delta has piece %d of %d", piece.Index, len(m.Pieces))
 	}

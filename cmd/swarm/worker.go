@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/swarm/swarm/internal/status"
 	"github.com/swarm/swarm/internal/torch"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/worker"
@@ -87,7 +88,7 @@ func runLocalWorker(ctx context.Context, c worker.Config, lifeline io.Reader) er
 	c.Log = c.Log.With().Str("worker", c.Name).Logger()
 	err := worker.Run(ctx, c)
 	if script, ok := errors.AsType[*torch.ScriptError](err); ok { // the coordinator prints the traceback
-		return fmt.Errorf("the script failed on %s: %s", c.Name, script.Traceback[strings.LastIndexByte(script.Traceback, '\n')+1:])
+		return fmt.Errorf("the script failed on %s: %s", c.Name, status.LastLine(script.Traceback))
 	}
 	return err
 }

@@ -35,3 +35,6 @@ func Figure(x float64) string {
 	}
 	return humanize.Comma(int64(x + 0.5))
 }
+
+// LastLine returns the end of a text, which in a traceback says the most.
+func LastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }
