@@ -20,8 +20,8 @@ linters:
             - "!**/cmd/**"
             - "!**/integration/**"
             - "!**/examples/**"
-            - "!**/internal/local/**"
-            - "!**/internal/doctor/**"
+            - "!**/internal/tool/local/**"
+            - "!**/internal/tool/doctor/**"
           deny:
             - pkg: github.com/swarm/swarm/coordinator
               desc: only commands and whole-system code start a coordinator
@@ -33,19 +33,19 @@ linters:
             - "**/wire/*.go"
             - "**/compress/*.go"
             - "**/profile/*.go"
-            - "**/internal/kernel/**"
-            - "**/internal/status/*.go"
-            - "**/internal/schedule/*.go"
+            - "**/internal/compute/kernel/**"
+            - "**/internal/watch/status/*.go"
+            - "**/internal/round/schedule/*.go"
           deny:
             - pkg: github.com/swarm/swarm/internal/job
               desc: imports point down
-            - pkg: github.com/swarm/swarm/internal/model
+            - pkg: github.com/swarm/swarm/internal/compute/model
               desc: imports point down
-            - pkg: github.com/swarm/swarm/internal/dataset
+            - pkg: github.com/swarm/swarm/internal/data/dataset
               desc: imports point down
-            - pkg: github.com/swarm/swarm/internal/link
+            - pkg: github.com/swarm/swarm/internal/transport/link
               desc: imports point down
-            - pkg: github.com/swarm/swarm/internal/dashboard
+            - pkg: github.com/swarm/swarm/internal/watch/dashboard
               desc: imports point down
   exclusions:
     presets:

@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 2m
 SOAK_TIME ?= 20m
 PAIRS ?= 3
-EMULATED := ./internal/kernel/... ./compress ./wire ./internal/replica
+EMULATED := ./internal/compute/kernel/... ./compress ./wire ./internal/proto/replica
 TARGETS := linux/amd64 linux/arm64 linux/arm darwin/arm64 windows/amd64
 
 .PHONY: build test race noasm emulated cross lint generate fuzz bench soak
@@ -17,10 +17,10 @@ test:
 
 # The packages that have goroutines.
 race:
-	go test -race -short ./integration ./coordinator ./internal/link ./internal/gossip ./internal/spool ./internal/dashboard ./internal/model/...
+	go test -race -short ./integration ./coordinator ./internal/transport/link ./internal/transport/gossip ./internal/transport/spool ./internal/watch/dashboard ./internal/compute/model/...
 
 noasm:
-	go test -tags noasm -short ./internal/kernel/... ./internal/model/... ./compress
+	go test -tags noasm -short ./internal/compute/kernel/... ./internal/compute/model/... ./compress
 
 # A Cortex-A53 is the least that a 64-bit Pi has.
 emulated:

@@ -3,8 +3,8 @@ package compress
 import (
 	"math"
 
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // bucketSize is how many values share a scale.

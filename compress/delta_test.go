@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // checkedDelta advances replica, and checks that a receiver's does the same.

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // The first byte of a piece. A layout never changes: a new one gets a new number.

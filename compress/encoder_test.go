@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // awkward returns a piece of random length, scale and shape.

@@ -3,7 +3,7 @@ package compress
 import (
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // A sparse piece lists its entries, the values that are not zero. In memory an

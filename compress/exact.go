@@ -1,8 +1,8 @@
 package compress
 
 import (
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // An exact piece is its values as float32.

@@ -3,7 +3,7 @@ package compress
 import (
 	"fmt"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // Feedback remembers what a lossy uplink left out of a gradient, and adds it

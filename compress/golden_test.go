@@ -7,8 +7,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // Twenty rounds give these checksums, of the gradients' bytes, the deltas'

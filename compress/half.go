@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // An fp16 piece is, for each bucket, the exponent byte of a power of two and

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 var (

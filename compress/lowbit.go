@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // A lowbit piece is a block of entries and a block of scales, one for each

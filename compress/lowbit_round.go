@@ -3,7 +3,7 @@ package compress
 import (
 	"math"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // A chooser adds to e.entries those of a bucket that begins at base and has

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // A QSGD piece is the width of a code in bits and then, for each bucket, a

@@ -3,7 +3,7 @@ package compress
 import (
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
+	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
 // selectLargest sets e.entries to the k largest magnitudes that reach the floor,

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // Version 1 codes a whole tensor of n values, and names the codec elsewhere.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // testdata/v1.json holds what the original C codecs give, as little-endian hex.

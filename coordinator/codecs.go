@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/autocodec"
-	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/round/autocodec"
+	"github.com/swarm/swarm/internal/round/schedule"
 )
 
 // chooseCodecs picks, from the measured links, an uplink for each worker and one

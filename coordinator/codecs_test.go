@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/spool"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/transport/spool"
 )
 
 func TestMeterIsNotFooledByBurstsAndFollowsChange(t *testing.T) {

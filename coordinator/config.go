@@ -13,11 +13,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/handshake"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/optim"
-	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/train/optim"
+	"github.com/swarm/swarm/internal/transport/gossip"
 )
 
 // Fleet, as the GlobalBatch, picks the smallest that uses every starting worker,
@@ -73,6 +73,8 @@ type Config struct {
 	Out      string
 	Identity string
 	Insecure bool
+
+	WriteToken string
 
 	Listen string
 	HTTP   string // "" serves no dashboard

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -15,9 +15,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/swarm/swarm/internal/console"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/console"
 )
 
 // Run trains until the job is done, a stop command comes, or ctx ends. In each

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/swarm/swarm/internal/spool"
+	"github.com/swarm/swarm/internal/transport/spool"
 )
 
 // maxDeltas bounds the log when deltas are tiny.

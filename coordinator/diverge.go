@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 // A loss this many times the first one, for this many steps, is not coming back.

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/atomicfile"
-	"github.com/swarm/swarm/internal/console"
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/console"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

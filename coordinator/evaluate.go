@@ -6,8 +6,8 @@ import (
 	"runtime"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // evalSamples returns how many held-out samples each evaluation covers.
@@ -67,7 +67,7 @@ func (r *run) evaluateHere() {
 
 func (r *run) evaluateLocally() (t totals, err error) {
 	const size = 32
-	e, err := r.job.Spec.NewEngine(job.EngineOptions{Threads: runtime.GOMAXPROCS(0), Batch: size})
+	e, err := r.job.Spec.NewEngine(modelspec.EngineOptions{Threads: runtime.GOMAXPROCS(0), Batch: size})
 	if err != nil {
 		return t, err
 	}

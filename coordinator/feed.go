@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
 )
 
 const maxRememberedPeers = 16

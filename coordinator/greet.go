@@ -7,9 +7,9 @@ import (
 	"net"
 	"sync"
 
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 const (

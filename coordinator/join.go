@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/wire"
 )

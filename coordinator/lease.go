@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/samples"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/samples"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/optim"
+	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/wire"
 )
 

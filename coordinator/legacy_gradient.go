@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/spool"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -71,7 +71,7 @@ func (r *run) tooStale(step int64) bool {
 }
 
 // recode turns a version 1 mean gradient into an upload of the sum.
-func (r *run) recode(m wire.Gradients, encoded *spool.Buffer, terms float32) (*master.Upload, error) {
+func (r *run) recode(m wire.Gradients, encoded *spool.Buffer, terms float32) (*learner.Upload, error) {
 	model := r.model
 	if int64(m.Tensors) != int64(len(model.Layout)) || m.Compression > uint32(compress.QSGD) {
 		return nil, fmt.Errorf("it has %d tensors under compression %d, and the model has %d", m.Tensors, m.Compression, len(model.Layout))
@@ -93,7 +93,7 @@ func (r *run) recode(m wire.Gradients, encoded *spool.Buffer, terms float32) (*m
 		s.values[i] *= terms
 	}
 
-	upload := master.NewUpload(model.Map, r.uploadPool)
+	upload := learner.NewUpload(model.Map, r.uploadPool)
 	var err error
 	for i, piece := range model.Pieces {
 		if s.bytes, err = s.encoder.Append(s.bytes[:0], compress.Codec{}, piece.Of(s.values), 0); err != nil {

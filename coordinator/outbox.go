@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/swarm/swarm/internal/link"
+	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/wire"
 )

@@ -6,11 +6,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/optim"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/train/optim"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 const (
@@ -24,12 +24,12 @@ const (
 // A plan is what makes two commands the same job. It is kept in job.json and in
 // every checkpoint.
 type plan struct {
-	Version     int        `json:"version"`
-	Spec        job.Spec   `json:"spec"`
-	Seed        uint64     `json:"seed,string"`
-	Optimizer   optim.Kind `json:"optimizer"`
-	LR          float64    `json:"lr"`
-	GlobalBatch int        `json:"global_batch"` // 0 under --schedule profile, and Fleet until it is picked
+	Version     int            `json:"version"`
+	Spec        modelspec.Spec `json:"spec"`
+	Seed        uint64         `json:"seed,string"`
+	Optimizer   optim.Kind     `json:"optimizer"`
+	LR          float64        `json:"lr"`
+	GlobalBatch int            `json:"global_batch"` // 0 under --schedule profile, and Fleet until it is picked
 
 	// The goal, which may change on resuming.
 	Steps    int64         `json:"steps,omitempty"`

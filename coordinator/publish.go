@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // publish makes the run's present state the one that watchers see.

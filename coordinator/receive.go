@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/replica"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -23,8 +23,8 @@ type receiver struct {
 	in *wire.Reader
 
 	piece  wire.Piece
-	upload *master.Upload // for the next Result
-	begun  time.Duration  // when its first frame arrived
+	upload *learner.Upload // for the next Result
+	begun  time.Duration   // when its first frame arrived
 }
 
 func (c *receiver) receive() error {
@@ -121,7 +121,7 @@ func (c *receiver) gradient(m wire.Message, add func()) error {
 		return errors.New("it sent a gradient before there was a model")
 	}
 	if c.upload == nil {
-		c.upload, c.begun = master.NewUpload(s.Map, c.uploadPool), c.now()
+		c.upload, c.begun = learner.NewUpload(s.Map, c.uploadPool), c.now()
 	}
 	err := c.in.Decode(m, replica.MaxPieceFrame)
 	if err == nil {

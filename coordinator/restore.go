@@ -8,11 +8,11 @@ import (
 	"os"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/checkpoint"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/replica"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/store/checkpoint"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // restore resumes from the folder's newest checkpoint, or else starts the job.
@@ -64,7 +64,7 @@ func (r *run) begin(earlier *plan) (err error) {
 	if err := checkRoom(layout); err != nil {
 		return err
 	}
-	model := master.New(layout, r.optimizer)
+	model := learner.New(layout, r.optimizer)
 	if err := r.job.Initial(model.Weights, r.Seed); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (r *run) resume(c *checkpoint.Checkpoint, s saved) (err error) {
 	if err := checkRoom(layout); err != nil {
 		return err
 	}
-	model := master.New(layout, r.optimizer)
+	model := learner.New(layout, r.optimizer)
 	if err := c.Fill(model.Sections()); err != nil {
 		return fmt.Errorf("reading the checkpoint: %w", err)
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -18,9 +18,9 @@ type result struct {
 	wire.Result
 	peer    *peer
 	failure string
-	upload  *master.Upload // nil if it sent none
-	coded   int64          // its bytes on the wire
-	fault   error          // what the upload's check found
+	upload  *learner.Upload // nil if it sent none
+	coded   int64           // its bytes on the wire
+	fault   error           // what the upload's check found
 
 	arrived  time.Duration
 	transfer time.Duration // since the upload's first frame

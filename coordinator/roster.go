@@ -5,8 +5,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // Bounds on the decoded samples in one lease. Evaluation is held to little,

@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/checkpoint"
-	"github.com/swarm/swarm/internal/console"
-	"github.com/swarm/swarm/internal/gossip"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/schedule"
-	"github.com/swarm/swarm/internal/spool"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/store/checkpoint"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/transport/spool"
+	"github.com/swarm/swarm/internal/watch/console"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 const (
@@ -48,7 +48,7 @@ type run struct {
 
 	// The model. readers counts the goroutines that are copying it, for which an
 	// update must wait.
-	model    *master.Model
+	model    *learner.Model
 	readers  sync.WaitGroup
 	supplier *peer // the worker that is sending a new model
 	deltas   deltaLog

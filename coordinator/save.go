@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/atomicfile"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

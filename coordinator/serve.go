@@ -7,10 +7,10 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/swarm/swarm/internal/atomicfile"
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/dashboard"
 )
 
 type listeners struct{ workers, http net.Listener }
@@ -51,6 +51,12 @@ func (r *run) serve(ctx context.Context, l listeners) (stop func(), err error) {
 	token := identity.Token()
 	if err := atomicfile.WriteBytes(r.dir.Path(rundir.JoinToken), 0o600, []byte(token.String()+"\n")); err != nil {
 		return nil, err
+	}
+
+	if r.WriteToken != "" {
+		if err := atomicfile.WriteBytes(r.WriteToken, 0o600, []byte(token.String()+"\n")); err != nil {
+			return nil, fmt.Errorf("cannot write --write-token: %w", err)
+		}
 	}
 
 	invitation := Invitation{Token: token.String(), Out: r.dir.Root}

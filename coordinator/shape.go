@@ -10,13 +10,13 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/atomicfile"
-	"github.com/swarm/swarm/internal/dataset"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/raw"
-	"github.com/swarm/swarm/internal/replica"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/spool"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/wire"
 )
@@ -36,7 +36,7 @@ type shape struct {
 
 // checkRoom refuses a model that this machine cannot hold.
 func checkRoom(layout engine.Layout) error {
-	need, free := master.Memory(layout), profile.ReadLoad(context.Background(), "").FreeBytes
+	need, free := learner.Memory(layout), profile.ReadLoad(context.Background(), "").FreeBytes
 	if free > 0 && need > free {
 		return fmt.Errorf("the coordinator needs %s for this model and its optimizer, and has %s free; use a larger machine for it, a smaller model, or --lora-rank",
 			humanize.IBytes(uint64(need)), humanize.IBytes(uint64(free)))
@@ -45,7 +45,7 @@ func checkRoom(layout engine.Layout) error {
 }
 
 // define makes model the run's.
-func (r *run) define(model *master.Model, d engine.Description) error {
+func (r *run) define(model *learner.Model, d engine.Description) error {
 	s := &shape{Map: model.Map, description: d, train: r.job.Train, eval: r.job.Eval}
 	source, size := r.job.Frozen()
 	release := func() {}
@@ -107,7 +107,7 @@ func (r *run) adopt(p *peer, s *supply) {
 	}
 	r.supplier = nil
 	d, state := p.ready.Engine, io.NewSectionReader(s, 0, s.size)
-	model := master.New(d.Layout, r.optimizer)
+	model := learner.New(d.Layout, r.optimizer)
 	_, err := io.ReadFull(state, raw.Bytes(model.Weights))
 	_, buffersErr := io.ReadFull(state, model.Buffers)
 	if err = errors.Join(err, buffersErr); err == nil && d.Layout.Len(engine.Frozen) > 0 {

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/swarm/swarm/internal/atomicfile"
-	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/schedule"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/store/atomicfile"
 )
 
 const (
@@ -27,7 +27,7 @@ type speeds struct {
 	known map[string]float64 // samples per second
 }
 
-func loadSpeeds(spec job.Spec) speeds {
+func loadSpeeds(spec modelspec.Spec) speeds {
 	s := speeds{known: make(map[string]float64)}
 	dir, err := os.UserCacheDir()
 	if err != nil || spec.External() { // a script has no fingerprint to keep them by

@@ -4,10 +4,10 @@ import (
 	"errors"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/master"
-	"github.com/swarm/swarm/internal/optim"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/train/learner"
+	"github.com/swarm/swarm/internal/train/optim"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -27,7 +27,7 @@ func (r *run) step(round *round) {
 	r.chooseCodecs()
 	r.restHopeless(round)
 	d, err := r.update(rate)
-	if errors.Is(err, master.ErrOverflow) {
+	if errors.Is(err, learner.ErrOverflow) {
 		r.diverged(err)
 		return
 	} else if err != nil {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 // throttle stops p whenever it has had more than its share of a core, as a CPU

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 const nearAddress = "10.77.0.1"

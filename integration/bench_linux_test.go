@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/testenv"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/testing/testenv"
 )
 
 // Speeds are compared in pairs of runs, one right after the other, since a shared

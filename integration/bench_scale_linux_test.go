@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/status"
-	"github.com/swarm/swarm/internal/testenv"
+	"github.com/swarm/swarm/internal/testing/testenv"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 	"github.com/swarm/swarm/worker"
 )

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/testenv"
+	"github.com/swarm/swarm/internal/testing/testenv"
 )
 
 // local runs swarm local to its end, and returns its summary.
@@ -75,7 +75,7 @@ func TestOneWorkerAndFiveTrainTheSameModel(t *testing.T) {
 }
 
 func demoText(tb testing.TB) string {
-	path, err := filepath.Abs("../internal/local/demo.txt")
+	path, err := filepath.Abs("../internal/tool/local/demo.txt")
 	if err != nil {
 		tb.Fatal(err)
 	}

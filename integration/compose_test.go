@@ -14,8 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // composeService is the part of a service that a process can follow.

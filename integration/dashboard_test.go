@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swarm/swarm/internal/browsertest"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/testing/browsertest"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // cell is a script's expression for the text in a worker's row.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/testenv"
+	"github.com/swarm/swarm/internal/testing/testenv"
 	"github.com/swarm/swarm/worker"
 )
 

@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/rundir"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // patience bounds every wait. It is reached only when a test has failed.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/raw"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 	"github.com/swarm/swarm/worker"
 )

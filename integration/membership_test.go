@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

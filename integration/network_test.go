@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/raw"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

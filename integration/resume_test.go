@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

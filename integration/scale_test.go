@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/raw"
-	"github.com/swarm/swarm/internal/safetensors"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/store/safetensors"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/link"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/profile"
 )
 

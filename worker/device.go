@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/swarm/swarm/internal/torch"
+	"github.com/swarm/swarm/internal/compute/torch"
 	"github.com/swarm/swarm/profile"
 )
 

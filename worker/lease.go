@@ -9,10 +9,10 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/dataset"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/samples"
-	"github.com/swarm/swarm/internal/torch"
+	"github.com/swarm/swarm/internal/compute/torch"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/wire"
 )
 

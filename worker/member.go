@@ -12,8 +12,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/link"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
 )
 
 const (

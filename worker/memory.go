@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // budget returns the memory for this member, mapped weights included; 0 is no cap.

@@ -7,12 +7,13 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/dataset"
-	"github.com/swarm/swarm/internal/handshake"
+	"github.com/swarm/swarm/internal/compute/torch"
+	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/replica"
-	"github.com/swarm/swarm/internal/status"
-	"github.com/swarm/swarm/internal/torch"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -20,7 +21,7 @@ import (
 type model struct {
 	*replica.Map
 	engine.State
-	spec   job.Spec
+	spec   modelspec.Spec
 	seed   uint64
 	engine engine.Engine
 	ready  handshake.Ready
@@ -97,7 +98,7 @@ func (s *session) build(ctx context.Context, frozen string) (err error) {
 
 func (s *session) openEngine(ctx context.Context, m *model, frozen string) (err error) {
 	if s.Data != "" {
-		if m.data, err = m.spec.OpenData(ctx, s.Data, s.EvalData, s.Tokenizer); err != nil {
+		if m.data, err = job.OpenCopy(ctx, m.spec, s.Data, s.EvalData, s.Tokenizer); err != nil {
 			return err
 		}
 		m.owned = append(m.owned, m.data.Close)
@@ -115,7 +116,7 @@ func (s *session) openEngine(ctx context.Context, m *model, frozen string) (err 
 		}
 		m.engine, err = torch.Start(ctx, o)
 	default:
-		o := job.EngineOptions{Threads: s.threads, Batch: s.batch, MemoryBudget: s.budget()}
+		o := modelspec.EngineOptions{Threads: s.threads, Batch: s.batch, MemoryBudget: s.budget()}
 		if frozen != "" {
 			o.Frozen, err = m.mapFile(frozen)
 		}

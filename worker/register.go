@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/raw"
-	"github.com/swarm/swarm/internal/replica"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/wire"
 )
 

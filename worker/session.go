@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/swarm/swarm/internal/gossip"
-	"github.com/swarm/swarm/internal/handshake"
-	"github.com/swarm/swarm/internal/link"
-	"github.com/swarm/swarm/internal/replica"
-	"github.com/swarm/swarm/internal/samples"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/proto/samples"
+	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/wire"
 )

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/samples"
-	"github.com/swarm/swarm/internal/torch"
+	"github.com/swarm/swarm/internal/compute/torch"
+	"github.com/swarm/swarm/internal/proto/samples"
 )
 
 // A warm-up grows until it takes this long, or has this many samples.

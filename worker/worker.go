@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 )
 

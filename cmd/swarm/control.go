@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // remoteFlags say which coordinator a command talks to.

@@ -38,6 +38,7 @@ func coordinatorCommand() *cobra.Command {
 	f.IntVar(&j.MaxWorkers, "max-workers", 1024, "workers past this are refused")
 	f.BoolVar(&j.Insecure, "insecure", false, "take workers with no token and no TLS, version 1 workers among them")
 	f.StringVar(&j.Identity, "identity", "", "a `file` that keeps one join token across runs; made if missing")
+	f.StringVar(&j.WriteToken, "write-token", "", "a `file` that gets a copy of the join token, for workers that should not see the run's folder")
 	f.StringVar(&j.Gossip, "gossip", "", "where to gossip: :PORT, IP:PORT or off (default: a free port)")
 	f.StringSliceVar(&j.Join, "join", nil, "a worker's gossip `address`, so that a fleet finds this coordinator at a new one")
 	f.DurationVar(&j.HeartbeatTimeout, "heartbeat-timeout", 30*time.Second, "silence after which a link is dropped; rounds never wait for it")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/doctor"
+	"github.com/swarm/swarm/internal/tool/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/console"
-	"github.com/swarm/swarm/internal/infer"
+	"github.com/swarm/swarm/internal/tool/infer"
+	"github.com/swarm/swarm/internal/watch/console"
 )
 
 func evalCommand() *cobra.Command {

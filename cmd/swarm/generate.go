@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/infer"
+	"github.com/swarm/swarm/internal/tool/infer"
 )
 
 func generateCommand() *cobra.Command {

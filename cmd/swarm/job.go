@@ -9,7 +9,7 @@ import (
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/local"
+	"github.com/swarm/swarm/internal/tool/local"
 )
 
 var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit"}

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/coordinator"
-	"github.com/swarm/swarm/internal/infer"
-	"github.com/swarm/swarm/internal/local"
-	"github.com/swarm/swarm/internal/rundir"
+	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/tool/infer"
+	"github.com/swarm/swarm/internal/tool/local"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/worker"
 )

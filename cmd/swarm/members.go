@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/gossip"
+	"github.com/swarm/swarm/internal/transport/gossip"
 )
 
 func membersCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/infer"
+	"github.com/swarm/swarm/internal/tool/infer"
 )
 
 func predictCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/atomicfile"
+	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/kernel"
-	"github.com/swarm/swarm/internal/stepprofile"
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/tool/stepprofile"
 )
 
 type profileFlags struct {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/internal/job/modelspec"
 )
 
 // shapeFlags give a model without data.
@@ -26,7 +27,7 @@ func (s *shapeFlags) given() bool {
 	return s.Model != "" || s.Tokenizer != "" || s.Layers|s.Width|s.Heads|s.Context|s.LoRARank != 0
 }
 
-func (s *shapeFlags) spec() (job.Spec, error) {
+func (s *shapeFlags) spec() (modelspec.Spec, error) {
 	spec, err := job.Shape(s.Options)
 	if _, ok := errors.AsType[*job.OptionError](err); ok {
 		return spec, usageError{err}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/console"
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/console"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 func statusCommand() *cobra.Command {

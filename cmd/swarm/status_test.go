@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/swarm/swarm/internal/dashboard"
-	"github.com/swarm/swarm/internal/status"
+	"github.com/swarm/swarm/internal/watch/dashboard"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // obedientRun is a run whose last command becomes its reason, and which stop ends.

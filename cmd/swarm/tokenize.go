@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/modeldir"
-	"github.com/swarm/swarm/internal/tokenizer"
+	"github.com/swarm/swarm/internal/data/tokenizer"
+	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 func tokenizeCommand() *cobra.Command {

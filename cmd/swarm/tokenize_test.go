@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/swarm/swarm/internal/data/tokenizer/tokenizertest"
 	"github.com/swarm/swarm/internal/job"
-	"github.com/swarm/swarm/internal/tokenizer/tokenizertest"
 )
 
 func TestTokenize(t *testing.T) {

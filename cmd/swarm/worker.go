@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swarm/swarm/internal/status"
-	"github.com/swarm/swarm/internal/torch"
+	"github.com/swarm/swarm/internal/compute/torch"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/worker"
 )

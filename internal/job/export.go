@@ -8,8 +8,9 @@ import (
 	"slices"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/chat"
-	"github.com/swarm/swarm/internal/modeldir"
+	"github.com/swarm/swarm/internal/data/chat"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 // Folders of a run.
@@ -85,6 +86,6 @@ func ifSet(id int32) []int32 {
 }
 
 // table names the classifier's inputs and classes.
-func (j *Job) table() modeldir.Table {
-	return modeldir.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes}
+func (j *Job) table() modelspec.Table {
+	return modelspec.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes}
 }

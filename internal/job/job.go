@@ -1,5 +1,5 @@
 // Package job turns flags into a model and its data. The coordinator opens a
-// [Job]; its [Spec] is all that a worker needs to build the same model.
+// [Job]; its [modelspec.Spec] is all that a worker needs to build the same model.
 package job
 
 import (
@@ -10,14 +10,15 @@ import (
 	"io"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/dataset"
-	"github.com/swarm/swarm/internal/modeldir"
-	"github.com/swarm/swarm/internal/tokenizer"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/tokenizer"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 // A Job is a model with its first weights and its data.
 type Job struct {
-	Spec        Spec
+	Spec        modelspec.Spec
 	Train, Eval dataset.Set // nil if Spec.External()
 	Defaults    Defaults
 
@@ -43,13 +44,13 @@ func Open(ctx context.Context, o Options) (*Job, error) {
 	if err := j.open(ctx, o); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
-	j.Defaults = j.Spec.defaults()
+	j.Defaults = defaults(j.Spec)
 	return j, nil
 }
 
 // Shape returns the model that o describes, with no data and no weights. The
 // classifier has 784 inputs and 10 classes.
-func Shape(o Options) (Spec, error) {
+func Shape(o Options) (modelspec.Spec, error) {
 	j := new(Job)
 	err := j.chooseModel(o)
 	if err == nil && j.Spec.Llama != nil && j.folder == nil {
@@ -106,7 +107,7 @@ func (j *Job) readBase(o Options) (err error) {
 // readData opens the data, and completes what it decides of the model.
 func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	s := &j.Spec
-	options := s.dataOptions(o.Data, o.EvalData)
+	options := dataOptions(*s, o.Data, o.EvalData)
 	options.Tokenizer, options.Progress = j.tokenizer, o.Progress
 	if o.Data == "" {
 		options.Text = o.Text
@@ -149,7 +150,7 @@ func (j *Job) Initial(weights []float32, seed uint64) error {
 	case j.pretrained() && layout.Len(engine.Frozen) == 0:
 		return j.folder.Load(weights)
 	}
-	j.Spec.model().Init(weights, seed)
+	j.Spec.Init(weights, seed)
 	if j.folder == nil || j.pretrained() || j.Spec.Llama == nil {
 		return nil
 	}

@@ -14,8 +14,9 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/modeldir"
-	"github.com/swarm/swarm/internal/raw"
+	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 var text = []byte(strings.Repeat("Many small machines make one large one. ", 50))
@@ -76,8 +77,8 @@ func TestPresets(t *testing.T) {
 		{Options{Model: "torch"}, 0, 1e-3},
 	} {
 		s, err := Shape(c.options)
-		if n := s.Layout().Len(engine.Trained); err != nil || n != c.parameters || math.Abs(s.defaults().LR-c.lr) > 1e-12 {
-			t.Errorf("%s: %d parameters, %+v, %v", s.Name, n, s.defaults(), err)
+		if n := s.Layout().Len(engine.Trained); err != nil || n != c.parameters || math.Abs(defaults(s).LR-c.lr) > 1e-12 {
+			t.Errorf("%s: %d parameters, %+v, %v", s.Name, n, defaults(s), err)
 		}
 	}
 }
@@ -196,7 +197,7 @@ func TestDiffNamesTheCause(t *testing.T) {
 	base, other := export(t, open(t, tiny), 1), export(t, open(t, tiny), 2)
 	spec := open(t, Options{Model: base, LoRARank: 2}).Spec
 	encoded, _ := json.Marshal(spec)
-	var decoded Spec
+	var decoded modelspec.Spec
 	if err := json.Unmarshal(encoded, &decoded); err != nil || decoded.Validate() != nil || strings.Contains(string(encoded), "/") {
 		t.Fatalf("%s: %v, %v", encoded, err, decoded.Validate())
 	}
@@ -218,16 +219,16 @@ func TestDiffNamesTheCause(t *testing.T) {
 
 func TestAWorkersDataMustBeTheJobs(t *testing.T) {
 	spec := open(t, tiny).Spec
-	data, err := spec.OpenData(t.Context(), write(t, "same.txt", string(text)), "", "")
+	data, err := OpenCopy(t.Context(), spec, write(t, "same.txt", string(text)), "", "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	data.Close()
-	if _, err := spec.OpenData(t.Context(), write(t, "other.txt", string(text[1:])), "", ""); err == nil || !strings.Contains(err.Error(), "other.txt") {
+	if _, err := OpenCopy(t.Context(), spec, write(t, "other.txt", string(text[1:])), "", ""); err == nil || !strings.Contains(err.Error(), "other.txt") {
 		t.Errorf("other data: %v", err)
 	}
 	spec.Tokenizer = "another"
-	if _, err := spec.OpenData(t.Context(), "same.txt", "", ""); err == nil || !strings.Contains(err.Error(), "--tokenizer") {
+	if _, err := OpenCopy(t.Context(), spec, "same.txt", "", ""); err == nil || !strings.Contains(err.Error(), "--tokenizer") {
 		t.Errorf("another tokenizer: %v", err)
 	}
 }
@@ -239,11 +240,11 @@ func FuzzSpec(f *testing.F) {
 		f.Add(encoded)
 	}
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		var s Spec
+		var s modelspec.Spec
 		if json.Unmarshal(encoded, &s) != nil || s.Validate() != nil || s.External() {
 			return
 		}
-		if err := s.Layout().Validate(); err != nil || s.WorkerMemory(1, 1) < runtimeBytes || s.Diff(s) != "" {
+		if err := s.Layout().Validate(); err != nil || s.WorkerMemory(1, 1) <= 0 || s.Diff(s) != "" {
 			t.Errorf("accepted %s: %v, memory %d", encoded, err, s.WorkerMemory(1, 1))
 		}
 	})

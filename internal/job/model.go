@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/swarm/swarm/internal/dataset"
-	"github.com/swarm/swarm/internal/modeldir"
+	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 // chooseModel sets the spec as far as it can be known without the data.
@@ -37,10 +37,10 @@ func (j *Job) chooseModel(o Options) (err error) {
 	}
 	if s.Llama != nil {
 		addLoRA(s.Llama, o)
-		s.Format = dataset.Format{Vocab: s.Llama.Vocab, Context: s.Llama.Context}
+		s.Format = records.Format{Vocab: s.Llama.Vocab, Context: s.Llama.Context}
 	} else {
 		s.Table.Label = cmp.Or(o.Label, s.Table.Label)
-		s.Format = dataset.Format{Inputs: s.MLP.Inputs, Classes: s.MLP.Classes}
+		s.Format = records.Format{Inputs: s.MLP.Inputs, Classes: s.MLP.Classes}
 	}
 	// Presets and folders are valid until flags change them.
 	if err := s.Validate(); err != nil {

@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/model/llama"
-	"github.com/swarm/swarm/internal/model/mlp"
+	"github.com/swarm/swarm/internal/compute/model/llama"
+	"github.com/swarm/swarm/internal/compute/model/mlp"
+	"github.com/swarm/swarm/internal/job/modelspec"
 )
 
 const (
@@ -93,7 +94,7 @@ type Defaults struct {
 
 // defaults depend on the model alone, so that any fleet trains the same one.
 // Error feedback helps the classifier and hurts transformers under AdamW.
-func (s Spec) defaults() Defaults {
+func defaults(s modelspec.Spec) Defaults {
 	switch {
 	case s.External():
 		return Defaults{Steps: 1000, GlobalBatch: 64, LR: 1e-3, EvalSamples: 10000}

@@ -1,0 +1,100 @@
+package llama
+
+import (
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/model/nn"
+)
+
+const (
+	// passRows is the tokens in a pass, unless one sample has more. Fewer would
+	// fetch the weights too often; more would push activations out of the cache.
+	passRows = 256
+
+	// The loss works on pieceRows rows at once, or more if their logits fit in
+	// pieceFloats, or as few as minPieceRows when memory is short.
+	pieceRows    = 128
+	pieceFloats  = 1 << 20
+	minPieceRows = 16
+)
+
+// A plan fixes how much memory an engine takes.
+type plan struct {
+	nn.Plan
+	piece      int // rows of logits
+	recomputed int // layers whose forward pass is repeated in the backward pass
+}
+
+// Memory returns the bytes that an engine with these options and no budget
+// holds. Mapped frozen weights are not included.
+func (c Config) Memory(batch, threads int) int64 { return c.MemoryWithin(batch, threads, 0) }
+
+// MemoryWithin is Memory under [Options.MemoryBudget]. A budget of 1 gives the
+// least that an engine can work in.
+func (c Config) MemoryWithin(batch, threads int, budget int64) int64 {
+	layout := c.Layout()
+	return c.bytes(layout, c.plan(layout, batch, threads, budget))
+}
+
+// plan returns the fastest plan that fits the budget, or else the smallest.
+// It gives up first what costs the least speed.
+func (c Config) plan(layout engine.Layout, batch, threads int, budget int64) plan {
+	resized := func(lanes, rows int) plan {
+		p := plan{Plan: nn.NewPlan(layout, threads, lanes, batch, c.Context, rows)}
+		p.piece = min(p.PassRows, max(pieceRows, pieceFloats/c.Vocab))
+		return p
+	}
+	p, frozen := resized(threads, passRows), int64(layout.Len(engine.Frozen))
+	tooLarge := func() bool { return budget > 0 && frozen+c.bytes(layout, p) > budget }
+
+	for tooLarge() && p.Lanes > 1 {
+		p = resized(p.Lanes/2, passRows)
+	}
+	if tooLarge() {
+		p = resized(1, passRows/2)
+	}
+	if tooLarge() {
+		p.Pack = false
+	}
+	for step := (c.Layers + 15) / 16; tooLarge() && p.recomputed < c.Layers-1; {
+		p.recomputed = min(p.recomputed+step, c.Layers-1)
+	}
+	for tooLarge() && p.piece > minPieceRows {
+		p.piece = max(p.piece/2, minPieceRows)
+	}
+	return p
+}
+
+func (c Config) bytes(layout engine.Layout, p plan) int64 {
+	arena := &nn.Arena{Dry: true}
+	c.newLanes(arena, p)
+	for _, m := range c.modules() {
+		for layer := 0; layer < c.Layers && c.adapted(m); layer++ {
+			new(nn.Adapter).Allocate(arena, p.Plan, c.LoRA.Rank)
+		}
+	}
+	return p.Bytes(layout) + arena.Bytes
+}
+
+// newLanes returns a workspace for each lane, with the table of angles empty.
+func (c Config) newLanes(arena *nn.Arena, p plan) []*workspace {
+	angles, scratch := arena.Matrix(c.Context, c.HeadDim), c.newScratch(arena, p.Threads, c.Context)
+	lanes := make([]*workspace, p.Lanes)
+	for i := range lanes {
+		w := c.newWorkspace(arena, p.PassRows, p.piece)
+		w.angles, w.scratch = angles, scratch
+		if !c.Inference {
+			c.addBackward(arena, w, p.recomputed)
+		}
+		lanes[i] = w
+	}
+	return lanes
+}
+
+func (c Config) newScratch(arena *nn.Arena, threads, keys int) []attentionScratch {
+	scratch := make([]attentionScratch, min(max(threads, 1), kernel.MaxThreads))
+	for i := range scratch {
+		scratch[i] = c.newAttentionScratch(arena, keys, !c.Inference)
+	}
+	return scratch
+}

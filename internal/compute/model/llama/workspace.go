@@ -1,0 +1,107 @@
+package llama
+
+import (
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/model/nn"
+)
+
+// A workspace is one lane's memory. Its matrices have a row for each token of
+// the longest pass, whose samples lie end to end with no padding.
+type workspace struct {
+	// The pass in hand.
+	tokens    []int32
+	positions []int // each token's row of angles
+	sequences []sequence
+	targets   []target
+	past      int // keys and values that are there from earlier passes
+
+	layers     []activations
+	recomputed int  // the first layers, whose activations the next one overwrites
+	cached     bool // each layer has its own keys and values, which outlive a pass
+
+	stream, normed   kernel.Matrix // (rows, width)
+	dStream, dNormed kernel.Matrix
+	hidden           kernel.Matrix // (rows, feed-forward): SwiGLU's output, or its gradient
+	dMixed           kernel.Matrix
+	dq, dk, dv       kernel.Matrix
+
+	// One piece of the loss.
+	picked, dPicked kernel.Matrix // (piece, width)
+	logits          kernel.Matrix // (piece, vocab)
+
+	// Shared by all lanes.
+	angles  kernel.Matrix      // (positions, head size)
+	scratch []attentionScratch // by thread
+}
+
+// A sequence is the rows of one sample.
+type sequence struct{ start, rows int }
+
+// A target is the token that a row is scored on.
+type target struct{ row, token int }
+
+// activations are what one block's backward pass needs. Norms' outputs, SwiGLU's
+// and attention's scores are cheaper to compute again than to fetch.
+type activations struct {
+	input, middle kernel.Matrix // (rows, width): the stream before each norm
+	q, mixed      kernel.Matrix // (rows, heads * head size); q is rotated
+	k, v          kernel.Matrix // (rows, key-value heads * head size); k is rotated
+	softmax       kernel.Matrix // (heads, 2 * rows): peak and sum
+	gate, up      kernel.Matrix // (rows, feed-forward)
+}
+
+func (c Config) newActivations(arena *nn.Arena, rows int) activations {
+	q, kv := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
+	return activations{
+		input: arena.Matrix(rows, c.Width), middle: arena.Matrix(rows, c.Width),
+		q: arena.Matrix(rows, q), mixed: arena.Matrix(rows, q),
+		k: arena.Matrix(rows, kv), v: arena.Matrix(rows, kv),
+		softmax: arena.Matrix(c.Heads, 2*rows),
+		gate:    arena.Matrix(rows, c.FeedForward), up: arena.Matrix(rows, c.FeedForward),
+	}
+}
+
+// newWorkspace returns what a forward pass needs, with one set of activations
+// for all layers.
+func (c Config) newWorkspace(arena *nn.Arena, rows, piece int) *workspace {
+	w := &workspace{
+		stream: arena.Matrix(rows, c.Width), normed: arena.Matrix(rows, c.Width), hidden: arena.Matrix(rows, c.FeedForward),
+		picked: arena.Matrix(piece, c.Width), logits: arena.Matrix(piece, c.Vocab),
+	}
+	shared := c.newActivations(arena, rows)
+	for range c.Layers {
+		w.layers = append(w.layers, shared)
+	}
+	return w
+}
+
+// addBackward adds what training needs. The recomputed layers, fewer than all,
+// keep only their input and share the rest with the layer after them.
+func (c Config) addBackward(arena *nn.Arena, w *workspace, recomputed int) {
+	like := func(m kernel.Matrix) kernel.Matrix { return arena.Matrix(m.Rows, m.Cols) }
+	a := w.layers[0]
+	w.dStream, w.dNormed, w.dPicked = like(w.stream), like(w.normed), like(w.picked)
+	w.dMixed, w.dq, w.dk, w.dv = like(a.mixed), like(a.q), like(a.k), like(a.v)
+	w.recomputed = recomputed
+	for layer := 1; layer < c.Layers; layer++ {
+		if layer <= recomputed {
+			w.layers[layer].input = like(a.input)
+		} else {
+			w.layers[layer] = c.newActivations(arena, w.stream.Rows)
+		}
+	}
+}
+
+// begin empties the pass.
+func (w *workspace) begin() {
+	w.tokens, w.positions, w.sequences, w.targets = w.tokens[:0], w.positions[:0], w.sequences[:0], w.targets[:0]
+}
+
+// add appends a sequence to the pass.
+func (w *workspace) add(tokens []int32) {
+	w.sequences = append(w.sequences, sequence{len(w.tokens), len(tokens)})
+	w.tokens = append(w.tokens, tokens...)
+	for i := range tokens {
+		w.positions = append(w.positions, i)
+	}
+}

@@ -1,0 +1,113 @@
+"""The built-in Llama, as internal/compute/model/llama computes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .builtin import BuiltIn
+from .channel import Message
+from .device import Device
+from .memory import view
+from .model import Outcome
+
+
+class Llama(BuiltIn):
+    def __init__(self, config: Message, layout: list[Message], device: Device) -> None:
+        super().__init__(layout, device)
+        self.config = config
+        # Rounded to float32 as transformers rounds them, which shows at long contexts.
+        angles = torch.outer(torch.arange(config["context"], dtype=torch.float32), frequencies(config))
+        self.cos, self.sin = device.place(angles.cos()), device.place(angles.sin())  # (context, head_dim / 2)
+
+    def forward(self, batch: Message, content: memoryview, training: bool) -> Outcome:
+        """content is int32 (samples, 2, length): each sample's inputs, then its targets, -1 where not scored.
+
+        Short samples are padded at the end, which causal attention hides from their real tokens.
+        """
+        tokens = view(content, 0, torch.int32, [batch["samples"], 2, len(content) // (8 * batch["samples"])])
+        inputs, targets = tokens[:, 0], tokens[:, 1].flatten()
+        scored = (targets >= 0).nonzero().flatten()  # found here, so that the device is not waited for
+        inputs, targets, scored = (self.device.place(t.long()) for t in (inputs, targets[scored], scored))
+
+        with self.device.autocast():
+            x = F.embedding(inputs, self.tensors["model.embed_tokens.weight"]).float()
+            for layer in range(self.config["layers"]):
+                block = f"model.layers.{layer}"
+                x = x + self.attend(self.norm(x, f"{block}.input_layernorm"), f"{block}.self_attn")
+                x = x + self.feed_forward(self.norm(x, f"{block}.post_attention_layernorm"), f"{block}.mlp")
+            x = x.flatten(0, 1)
+            if len(scored) < len(x):
+                x = x.index_select(0, scored)
+            logits = self.project(self.norm(x, "model.norm"), "lm_head")
+        return Outcome(F.cross_entropy(logits.float(), targets, reduction="sum"), len(targets))
+
+    def norm(self, x: Tensor, module: str) -> Tensor:
+        weight, eps = self.tensors[f"{module}.weight"].float(), self.config["norm_eps"]
+        if hasattr(F, "rms_norm"):  # torch 2.4
+            return F.rms_norm(x, weight.shape, weight, eps)
+        return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * weight
+
+    def project(self, x: Tensor, module: str) -> Tensor:
+        weight = self.tensors[f"{module}.weight"]
+        y = F.linear(x, weight) if weight.requires_grad else frozen_linear(x.to(self.device.dtype), weight)
+        if (bias := self.tensors.get(f"{module}.bias")) is not None:
+            y = y + bias.to(y.dtype)
+        if (a := self.tensors.get(f"{module}.lora_A.weight")) is not None:
+            lora = self.config["lora"]
+            y = y + F.linear(F.linear(x, a) * (lora["alpha"] / lora["rank"]), self.tensors[f"{module}.lora_B.weight"])
+        return y
+
+    def attend(self, x: Tensor, module: str) -> Tensor:
+        """x is (samples, length, width), and q, k and v are (samples, heads, length, head_dim)."""
+        q, k, v = (
+            self.project(x, f"{module}.{name}").unflatten(-1, (-1, self.config["head_dim"])).transpose(1, 2)
+            for name in ("q_proj", "k_proj", "v_proj")
+        )
+        q, k = self.rotate(q), self.rotate(k)
+        if (group := self.config["heads"] // self.config["kv_heads"]) > 1:
+            k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return self.project(mixed.transpose(1, 2).flatten(2), f"{module}.o_proj")
+
+    def rotate(self, x: Tensor) -> Tensor:
+        cos, sin = self.cos[: x.shape[2]], self.sin[: x.shape[2]]
+        a, b = x.chunk(2, -1)
+        return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(x.dtype)
+
+    def feed_forward(self, x: Tensor, module: str) -> Tensor:
+        gate, up = self.project(x, f"{module}.gate_proj"), self.project(x, f"{module}.up_proj")
+        return self.project(F.silu(gate) * up, f"{module}.down_proj")
+
+
+class FrozenLinear(torch.autograd.Function):
+    """Converts a 16-bit weight anew for each pass. Autograd would keep a converted copy of the whole model."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(weight)
+        return F.linear(x, weight.to(x.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return grads[0] @ ctx.saved_tensors[0].to(grads[0].dtype), None
+
+
+frozen_linear: Callable[[Tensor, Tensor], Tensor] = FrozenLinear.apply
+
+
+def frequencies(config: Message) -> Tensor:
+    """Returns the radians per position of each rotary pair."""
+    size = config["head_dim"]
+    base: Tensor = 1 / config["rope_theta"] ** (torch.arange(0, size, 2, dtype=torch.float32) / size)
+    if not (scaling := config.get("rope_scaling")):
+        return base
+    # Llama 3 slows the pairs that turn few times in the original context, keeps the fast ones, and blends between.
+    turns = scaling["original_context"] * base / (2 * math.pi)
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    return torch.lerp(base / scaling["factor"], base, ((turns - low) / (high - low)).clamp(0, 1))

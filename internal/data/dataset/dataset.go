@@ -1,0 +1,142 @@
+// Package dataset turns the files that people have into numbered samples.
+//
+// [Open] reads text, JSON Lines, Parquet or token files for a language model,
+// and IDX or CSV for a classifier. A [Set] hands out each sample as a compact
+// record, which is what travels to workers, and a [records.Format] decodes it there.
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/tokenizer"
+)
+
+// A Set is a collection of samples. It is safe for concurrent use.
+type Set interface {
+	// Len is the number of samples in one epoch.
+	Len() int64
+
+	// Draw returns the number of the sample at a position of the endless
+	// shuffled stream, which holds each sample once per epoch. It is a pure
+	// function. A held-out set's numbers are 0 to Len()-1; those of training
+	// text are token offsets, so that windows shift from epoch to epoch.
+	Draw(seed uint64, position int64) int64
+
+	// Append appends a sample's record, which [records.Format.Decode] reads.
+	Append(dst []byte, number int64) ([]byte, error)
+}
+
+// Options say which data to open, and for what kind of model.
+type Options struct {
+	Path     string // a file or a folder
+	Text     []byte // plain text, instead of Path
+	EvalPath string // held-out data; without it, Path's own test split or its last 10%
+	Whole    bool   // all of Path is held out, and Data.Train is nil
+
+	// For a language model.
+	Tokenizer *tokenizer.Tokenizer // nil means bytes
+	Vocab     int                  // zero means the tokenizer's, or what token files need
+	Context   int                  // a sample has at most Context+1 tokens
+
+	// For a classifier.
+	Table bool
+	Label string // the label column's name, or its number from 1; "" finds it
+
+	// Inputs, Columns and Classes are those of a trained classifier, as Data
+	// gave them. With Inputs set, a table is read to fit that model.
+	Inputs           int
+	Columns, Classes []string
+	Unlabelled       bool // labels are neither needed nor read: every Label is 0
+
+	// Progress, if not nil, is told how many bytes of the files have been read.
+	// The last call for Path, and for EvalPath, has done equal to total.
+	Progress func(done, total int64)
+}
+
+// Data is a training set and its held-out set.
+type Data struct {
+	Train, Eval Set
+	Format      records.Format
+
+	// Fingerprint depends on the samples alone: not on where the files are,
+	// nor on how they are compressed.
+	Fingerprint string
+
+	// Notes are what the user should hear: records cut, files left out.
+	Notes []string
+
+	// Chats is set if any sample went through a chat template.
+	Chats bool
+
+	// For tables. Label and Columns are empty if the file names no columns.
+	// Mean and Std are the training set's: one value, or one per input.
+	Label            string
+	Columns, Classes []string
+	Mean, Std        []float32
+
+	open []io.Closer
+}
+
+// Open reads the data that o describes.
+func Open(ctx context.Context, o Options) (*Data, error) {
+	d, open := new(Data), openText
+	if o.Table {
+		open = openTable
+	}
+	if err := open(ctx, o, d); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Close releases the files behind the sets.
+func (d *Data) Close() error {
+	var err error
+	for _, c := range d.open {
+		err = errors.Join(err, c.Close())
+	}
+	d.open = nil
+	return err
+}
+
+func (d *Data) notef(format string, args ...any) {
+	d.Notes = append(d.Notes, fmt.Sprintf(format, args...))
+}
+
+// heldOutFrom returns where the last tenth of n things begins.
+func heldOutFrom(n int64) int64 { return n * 9 / 10 }
+
+// digest names a few values by a hash of them.
+func digest(values ...any) string {
+	return fmt.Sprintf("%x", xxh3.Hash128(fmt.Appendf(nil, "%#v", values)).Bytes())
+}
+
+// Numbers returns a set of n empty records, for an engine with its own data.
+func Numbers(n int64) Set { return numbers(n) }
+
+// numbers is the part of a Set that counts and shuffles.
+type numbers int64
+
+func (n numbers) Len() int64 { return int64(n) }
+
+func (n numbers) Draw(seed uint64, position int64) int64 {
+	if n <= 0 {
+		return 0
+	}
+	return permute(position%n.Len(), n.Len(), epochKey(seed, position/n.Len()))
+}
+
+func (n numbers) Append(dst []byte, number int64) ([]byte, error) { return dst, n.check(number) }
+
+func (n numbers) check(number int64) error {
+	if number < 0 || number >= n.Len() {
+		return fmt.Errorf("there is no sample %d: the numbers end at %d", number, n-1)
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/tokenizer"
+)
+
+// openText fills d with data for a language model.
+func openText(ctx context.Context, o Options, d *Data) error {
+	trainFiles, heldFiles, err := d.textFiles(ctx, o)
+	if err != nil {
+		return err
+	}
+	if o.Tokenizer == nil {
+		o.Tokenizer = tokenizer.Bytes()
+	}
+	if o.Vocab == 0 && o.Tokenizer.IsBytes() {
+		if o.Vocab, err = neededVocab(ctx, slices.Concat(trainFiles, heldFiles), o.Tokenizer.VocabSize()); err != nil {
+			return err
+		}
+	} else if o.Vocab == 0 {
+		o.Vocab = o.Tokenizer.VocabSize()
+	}
+	d.Format = records.Format{Vocab: o.Vocab, Context: o.Context}
+	if err := d.Format.Validate(); err != nil {
+		return err
+	}
+
+	var train, held part
+	if trainFiles != nil {
+		if train, err = d.openPart(ctx, o, trainFiles); err != nil {
+			return err
+		}
+	}
+	if heldFiles == nil {
+		train, held, err = train.splitOff(o.Context)
+	} else {
+		held, err = d.openPart(ctx, o, heldFiles)
+	}
+	if err != nil {
+		return err
+	}
+
+	d.Format.Masked = train.hasRecords() || held.hasRecords()
+	if !o.Whole {
+		if d.Train, err = train.set(d.Format, true); err != nil {
+			return err
+		}
+	}
+	if d.Eval, err = held.set(d.Format, false); err != nil {
+		return err
+	}
+	d.Fingerprint = digest(d.Format, train.identity(), held.identity())
+	return nil
+}
+
+// textFiles returns the files to train on, nil under o.Whole, and those to hold
+// out, nil if the last tenth is to serve.
+func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, err error) {
+	var all []file
+	if o.Text != nil {
+		train = []file{{path: "the text", size: int64(len(o.Text)), kind: kindText, content: o.Text}}
+	} else if all, train, err = listText(ctx, o.Path); err != nil {
+		return nil, nil, err
+	}
+	if o.Whole {
+		d.noteLeftOut(all, train)
+		return nil, train, nil
+	}
+	train, held = ownSplit(train)
+	if o.EvalPath != "" {
+		if _, held, err = listText(ctx, o.EvalPath); err != nil {
+			return nil, nil, err
+		}
+	} else if held != nil {
+		d.notef("holding out %s", describe(held))
+	}
+	d.noteLeftOut(all, train, held)
+	return train, held, nil
+}
+
+// listText returns all the files at path, and those that a language model reads.
+func listText(ctx context.Context, path string) (all, usable []file, err error) {
+	if all, err = list(ctx, path); err != nil {
+		return nil, nil, err
+	}
+	usable = filter(all, func(f file) bool { return f.kind != kindUnknown && !f.kind.isTable() })
+	if slices.ContainsFunc(usable, func(f file) bool { return f.kind != kindText }) {
+		usable = filter(usable, func(f file) bool { return !f.isPaperwork() })
+	}
+	switch {
+	case len(usable) > 0:
+		return all, usable, nil
+	case slices.ContainsFunc(all, func(f file) bool { return f.kind.isTable() }):
+		return nil, nil, fmt.Errorf("%s holds a table or images, and a language model needs text; use --model mlp, or give text or JSON Lines", path)
+	}
+	return nil, nil, fmt.Errorf("%s holds no text; give text, JSON Lines, Parquet or a .bin file of tokens, and unpack any archive but gzip first", path)
+}
+
+// A part is a range of a corpus's records if it has them, or else of its tokens.
+type part struct {
+	*corpus
+	name       string
+	start, end int64
+}
+
+func (d *Data) openPart(ctx context.Context, o Options, files []file) (part, error) {
+	c, err := openCorpus(ctx, o, files)
+	if err != nil {
+		return part{}, err
+	}
+	d.open, d.Chats = append(d.open, c), d.Chats || c.Chats
+	p := part{corpus: c, name: describe(files), end: c.Tokens}
+	if p.hasRecords() {
+		p.end = c.Records
+	}
+	for _, note := range c.Notes {
+		d.notef("%s: %s", p.name, note)
+	}
+	return p, nil
+}
+
+func (p part) hasRecords() bool { return p.corpus != nil && p.Records > 0 }
+
+func (p part) identity() string {
+	if p.corpus == nil {
+		return ""
+	}
+	return digest(p.Digest, p.start, p.end)
+}
+
+// splitOff holds out the last tenth of a whole corpus.
+func (p part) splitOff(context int) (train, held part, err error) {
+	train, held = p, p
+	train.end = heldOutFrom(p.end)
+	held.start = train.end
+	switch {
+	case p.hasRecords() && p.end < 2:
+		err = fmt.Errorf("%s is too short: it has one record, and one is needed to train on and one to hold out; give more, or --eval-data", p.name)
+	case !p.hasRecords() && held.end-held.start <= int64(context):
+		err = fmt.Errorf("%s is too short: it has %d tokens, and holding out a tenth at a context of %d takes %d; give more text, a smaller --context, or --eval-data",
+			p.name, p.end, context, 10*context+1)
+	}
+	return train, held, err
+}
+
+func (p part) set(f records.Format, training bool) (Set, error) {
+	n := p.end - p.start
+	if p.hasRecords() {
+		return recordSet{numbers(n), p, f}, nil
+	}
+	if n <= int64(f.Context) {
+		return nil, fmt.Errorf("%s is too short: it has %d tokens, and a context of %d takes %d; give more text or a smaller --context",
+			p.name, n, f.Context, f.Context+1)
+	}
+	w := windows{numbers((n - 1) / int64(f.Context)), p, f}
+	if training {
+		return shiftingWindows{w}, nil
+	}
+	return w, nil
+}

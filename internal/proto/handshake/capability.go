@@ -1,0 +1,26 @@
+package handshake
+
+import "slices"
+
+// A Capability is something that one end can do. Each end names its own, ignores
+// names that it does not know, and is asked for nothing that it has not named.
+type Capability string
+
+// The capabilities.
+const (
+	CanTrain    Capability = "train"    // leases that ask for a gradient
+	CanEvaluate Capability = "evaluate" // leases that ask for a held-out loss
+	CanPulse    Capability = "pulse"    // see [Welcome.Pulse]
+)
+
+// Capabilities returns those of this build.
+func Capabilities() []Capability { return []Capability{CanTrain, CanEvaluate, CanPulse} }
+
+// Can reports whether the worker has a capability. The first release names none,
+// and has the two kinds of lease that there were.
+func (h Hello) Can(c Capability) bool {
+	if len(h.Capabilities) == 0 {
+		return c == CanTrain || c == CanEvaluate
+	}
+	return slices.Contains(h.Capabilities, c)
+}

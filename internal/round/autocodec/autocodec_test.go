@@ -1,0 +1,46 @@
+package autocodec
+
+import (
+	"testing"
+	"time"
+
+	"github.com/swarm/swarm/compress"
+	"github.com/swarm/swarm/internal/round/schedule"
+)
+
+func TestPickPrefersExactnessAndDoesNotFlap(t *testing.T) {
+	codecs := []compress.Codec{{Kind: compress.None}, {Kind: compress.FP16}, {Kind: compress.LowBit}}
+	for _, c := range []struct {
+		times       [3]time.Duration
+		inUse, want int
+	}{
+		{[3]time.Duration{6, 4, 9}, 0, 0},      // a cable
+		{[3]time.Duration{30, 15, 20}, 0, 1},   // a slower one
+		{[3]time.Duration{900, 450, 30}, 0, 2}, // WiFi
+		{[3]time.Duration{14, 8, 30}, 0, 0},    // on the edge, either stays
+		{[3]time.Duration{14, 8, 30}, 1, 1},
+	} {
+		got := pick(codecs, codecs[c.inUse], 4, func(k compress.Codec) time.Duration { return c.times[min(k.Kind, 2)] })
+		if got != codecs[c.want] {
+			t.Errorf("%+v gives %v", c, got.Kind)
+		}
+	}
+}
+
+func TestDownlinkSuitsThoseWhomTheRoundWaitsFor(t *testing.T) {
+	exact, lowbit := compress.Codec{Kind: compress.None}, compress.Codec{Kind: compress.LowBit}
+	rule := Rule{Uplinks: []compress.Codec{exact, lowbit}, Downlinks: []compress.Codec{exact, lowbit}, Values: 1e6}
+	link := func(nanosecondsPerByte float64) *Link {
+		meter := func(bytes int64) time.Duration { return time.Duration(nanosecondsPerByte * float64(bytes)) }
+		return &Link{Up: meter, Down: meter}
+	}
+	for policy, want := range map[schedule.Policy]compress.Codec{schedule.Balanced: exact, schedule.Profile: lowbit} {
+		sched, near, far := schedule.New(policy), link(0.1), link(1e4)
+		sched.Join(1, schedule.Member{Speed: 100})
+		sched.Join(2, schedule.Member{Speed: 100})
+		got := rule.Choose(sched, 32, map[schedule.WorkerID]*Link{1: near, 2: far}, exact)
+		if got != want || near.Uplink != exact || far.Uplink != lowbit {
+			t.Errorf("%s: the downlink is %v, and the uplinks %v and %v", policy, got.Kind, near.Uplink.Kind, far.Uplink.Kind)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package infer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/model/llama"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/store/modeldir"
+)
+
+// evalTokens is about how many tokens a language model is given at a time.
+const evalTokens = 1024
+
+// EvalOptions say what to evaluate, and on what.
+type EvalOptions struct {
+	Model, Data string
+	Context     int    // zero: the one that the model was trained with, or at most 512
+	Tokenizer   string // instead of the model's own
+	Label       string // a table's column of classes
+	Threads     int    // zero: all cores
+
+	// Each may be nil. Reading counts bytes, and Progress samples.
+	Reading, Progress func(done, total int64)
+	Log               zerolog.Logger
+}
+
+// An Evaluation is a model's score.
+type Evaluation struct {
+	Loss     float64  `json:"eval_loss"`               // mean cross-entropy in nats, over tokens for text
+	Accuracy *float64 `json:"eval_accuracy,omitempty"` // classifiers only
+	Samples  int64    `json:"samples"`
+	Tokens   int64    `json:"tokens,omitempty"` // those scored
+	Context  int      `json:"context,omitempty"`
+}
+
+func (e Evaluation) String() string {
+	if e.Accuracy != nil {
+		return fmt.Sprintf("loss %.4f, accuracy %.4f, on %d samples", e.Loss, *e.Accuracy, e.Samples)
+	}
+	return fmt.Sprintf("loss %.4f, perplexity %.5g, on %d tokens in %d samples at context %d", e.Loss, math.Exp(e.Loss), e.Tokens, e.Samples, e.Context)
+}
+
+// Eval scores a model on all of some data.
+func Eval(ctx context.Context, o EvalOptions) (Evaluation, error) {
+	f, err := openModel(o.Model)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	defer f.Close()
+	if f.MLP != nil {
+		return evalClassifier(ctx, f, o)
+	}
+	return evalLanguage(ctx, f, o)
+}
+
+func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evaluation, error) {
+	if o.Label != "" {
+		return Evaluation{}, fmt.Errorf("--label is for classifiers, and %s is a language model; leave it out", f.Dir)
+	}
+	tok, err := f.Tokenizer(o.Tokenizer, o.Log)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	weights, err := f.Map()
+	if err != nil {
+		return Evaluation{}, err
+	}
+	c := *f.Llama
+	c.Context, c.Inference, c.FrozenDType = cmp.Or(o.Context, c.Context), true, engine.BF16 // each tensor keeps its own type
+	if err := c.Validate(); err != nil {
+		return Evaluation{}, err
+	}
+	f.CheckContext(c.Context, o.Log)
+	data, err := dataset.Open(ctx, dataset.Options{Path: o.Data, Whole: true, Tokenizer: tok, Vocab: c.Vocab, Context: c.Context, Progress: o.Reading})
+	if err != nil {
+		return Evaluation{}, err
+	}
+	defer data.Close()
+	batch := max(evalTokens/c.Context, 1)
+	e, err := llama.New(c, llama.Options{Threads: allCores(o.Threads), Batch: batch, Tensor: weights})
+	if err != nil {
+		return Evaluation{}, err
+	}
+	defer e.Close()
+	total, err := evaluate(ctx, f, e, data, batch, o)
+	return Evaluation{Loss: total.Loss / float64(total.Terms), Samples: data.Eval.Len(), Tokens: total.Terms, Context: c.Context}, err
+}
+
+func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evaluation, error) {
+	if o.Context != 0 || o.Tokenizer != "" {
+		return Evaluation{}, fmt.Errorf("--context and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
+	}
+	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Progress: o.Reading})
+	if err != nil {
+		return Evaluation{}, err
+	}
+	defer data.Close()
+	e, err := newClassifier(f, o.Threads)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	defer e.Close()
+	total, err := evaluate(ctx, f, e, data, tableBatch, o)
+	accuracy := float64(total.Correct) / float64(total.Classified)
+	return Evaluation{Loss: total.Loss / float64(total.Terms), Accuracy: &accuracy, Samples: data.Eval.Len()}, err
+}
+
+// evaluate returns the sums over the whole held-out set.
+func evaluate(ctx context.Context, f *modeldir.Folder, e engine.Engine, data *dataset.Data, size int, o EvalOptions) (total engine.Result, err error) {
+	logNotes(o.Log, data)
+	err = eachBatch(data, size, func(batch engine.Batch) error {
+		r, err := e.Run(ctx, engine.Task{Kind: engine.Evaluate, Batches: []engine.Batch{batch}, Version: 1})
+		if err != nil {
+			return err
+		}
+		if math.IsNaN(r.Loss) || math.IsInf(r.Loss, 0) {
+			return errDiverged(f)
+		}
+		total.Terms += r.Terms
+		total.Loss += r.Loss
+		total.Classified += r.Classified
+		total.Correct += r.Correct
+		if o.Progress != nil {
+			o.Progress(batch[len(batch)-1].Number+1, data.Eval.Len())
+		}
+		return nil
+	})
+	if err == nil && total.Terms == 0 {
+		err = fmt.Errorf("%s has no tokens to score; give data with completions, or a longer --context", o.Data)
+	}
+	return total, err
+}

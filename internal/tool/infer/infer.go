@@ -1,0 +1,63 @@
+// Package infer uses a trained model on this machine: it evaluates, generates
+// text and classifies.
+package infer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/store/modeldir"
+)
+
+// openModel opens a folder that must have weights.
+func openModel(dir string) (*modeldir.Folder, error) {
+	f, err := modeldir.Open(dir)
+	if err == nil && !f.HasWeights() {
+		err = fmt.Errorf("%s has a config.json but no model.safetensors; download the weights, or train it first with 'swarm local --model %[1]s'", f.Dir)
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, err
+}
+
+// allCores is the meaning of zero threads.
+func allCores(threads int) int { return cmp.Or(threads, runtime.GOMAXPROCS(0)) }
+
+func logNotes(log zerolog.Logger, data *dataset.Data) {
+	for _, note := range data.Notes {
+		log.Info().Msg(note)
+	}
+}
+
+// eachBatch decodes a held-out set in order, and calls use with each batch,
+// whose memory is reused.
+func eachBatch(data *dataset.Data, size int, use func(engine.Batch) error) error {
+	batch := make(engine.Batch, size)
+	var record []byte
+	for first := int64(0); first < data.Eval.Len(); first += int64(size) {
+		batch = batch[:min(int64(size), data.Eval.Len()-first)]
+		for i := range batch {
+			var err error
+			batch[i].Number = first + int64(i)
+			if record, err = data.Eval.Append(record[:0], batch[i].Number); err != nil {
+				return err
+			}
+			if err := data.Format.Decode(&batch[i], record); err != nil {
+				return err
+			}
+		}
+		if err := use(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func errDiverged(f *modeldir.Folder) error {
+	return fmt.Errorf("the model in %s gives values that are not finite; its weights are damaged, or its training diverged", f.Dir)
+}

@@ -1,0 +1,122 @@
+package infer
+
+import (
+	"cmp"
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/model/mlp"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/store/modeldir"
+)
+
+// tableBatch is how many rows a classifier is given at a time.
+const tableBatch = 256
+
+// PredictOptions say what to classify, and with what.
+type PredictOptions struct {
+	Model, Data   string
+	Label         string // a column to leave out, if the model does not know it by name
+	Probabilities bool   // add a column for every class
+	Threads       int    // zero: all cores
+	Log           zerolog.Logger
+}
+
+// Predict writes CSV with a line for each row of the data: its number from 1,
+// the likeliest class, and that class's probability.
+func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
+	f, err := openModel(o.Model)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if f.MLP == nil {
+		return fmt.Errorf("%s is a language model, and predict is for classifiers; use 'swarm generate'", f.Dir)
+	}
+	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Unlabelled: true})
+	if err != nil {
+		return err
+	}
+	defer data.Close()
+	logNotes(o.Log, data)
+	e, err := newClassifier(f, o.Threads)
+	if err != nil {
+		return err
+	}
+	defer e.Close()
+
+	classes := asText(f.Table.Classes)
+	line := []string{"row", "prediction", "probability"}
+	if o.Probabilities {
+		for _, class := range classes {
+			line = append(line, "p("+class+")")
+		}
+	}
+	out := csv.NewWriter(w)
+	if err := out.Write(line); err != nil {
+		return err
+	}
+	p := make([]float64, len(classes))
+	err = eachBatch(data, tableBatch, func(batch engine.Batch) error {
+		logits := e.Logits(batch)
+		for i, sample := range batch {
+			if !softmax(p, logits[i*len(p):][:len(p)], 1) {
+				return fmt.Errorf("row %d: %w", sample.Number+1, errDiverged(f))
+			}
+			best := slices.Index(p, slices.Max(p))
+			line = append(line[:0], strconv.FormatInt(sample.Number+1, 10), classes[best], decimal(p[best]))
+			for class := 0; o.Probabilities && class < len(p); class++ {
+				line = append(line, decimal(p[class]))
+			}
+			if err := out.Write(line); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+	out.Flush()
+	return cmp.Or(err, out.Error())
+}
+
+func decimal(p float64) string { return strconv.FormatFloat(p, 'f', 6, 64) }
+
+// asText puts an apostrophe before whatever a spreadsheet would run as a
+// formula, also where it splits cells at semicolons or tabs. Numbers are safe.
+func asText(names []string) []string {
+	number := regexp.MustCompile(`^[+-]?[0-9.]+$`)
+	formula := regexp.MustCompile(`(^|[;\t\r\n])([\s"]*[-=+@])`)
+	cells := slices.Clone(names)
+	for i, name := range cells {
+		if !number.MatchString(name) {
+			cells[i] = formula.ReplaceAllString(name, "$1'$2")
+		}
+	}
+	return cells
+}
+
+// openTable reads all of a table to fit the folder's classifier.
+func openTable(ctx context.Context, f *modeldir.Folder, o dataset.Options) (*dataset.Data, error) {
+	o.Table, o.Whole, o.Label = true, true, cmp.Or(o.Label, f.Table.Label)
+	o.Inputs, o.Columns, o.Classes = f.MLP.Inputs, f.Table.Columns, f.Table.Classes
+	return dataset.Open(ctx, o)
+}
+
+func newClassifier(f *modeldir.Folder, threads int) (*mlp.Engine, error) {
+	e, err := mlp.New(*f.MLP, mlp.Options{Threads: allCores(threads), Batch: tableBatch})
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Load(e.State().Weights); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
