@@ -12,6 +12,16 @@ import (
 	"github.com/swarm/swarm/worker"
 )
 
+// writeScript returns the path of a new file, named script.py, that holds source.
+func writeScript(tb testing.TB, source string) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "script.py")
+	if err := os.WriteFile(path, []byte(source), 0o644); err != nil {
+		tb.Fatal(err)
+	}
+	return path
+}
+
 func TestTorchAndNativeWorkersTrainOneModel(t *testing.T) {
 	python := testenv.Python(t)
 	job := []string{"--demo", "--steps", "40", "--global-batch", "8", "--lr", "2e-3", "--compress", "none", "--schedule", "even", "--eval-samples", "64"}
@@ -26,16 +36,12 @@ func TestTorchAndNativeWorkersTrainOneModel(t *testing.T) {
 }
 
 func TestScriptFailuresEndTheRunWithTheirCause(t *testing.T) {
-	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "broken.py")
-	err := os.WriteFile(script, []byte(`import torch
+	python, script := testenv.Python(t), writeScript(t, `import torch
 def build_model(): return torch.nn.Linear(2, 1)
 def build_dataset(split): return torch.ones(100, 2)
 def loss(model, batch): return {}["missing"]
-`), 0o644)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for interpreter, want := range map[string]string{python: `failed on every worker(?s:.*)broken.py", line 4(?s:.*)KeyError`, "no-such-python": "no-such-python"} {
+`)
+	for interpreter, want := range map[string]string{python: `failed on every worker(?s:.*)script.py", line 4(?s:.*)KeyError`, "no-such-python": "no-such-python"} {
 		p := start(t, "local", "--script", script, "--python", interpreter)
 		if p.output.await(t, want); p.exitCode() != 1 {
 			t.Errorf("with %s the exit status is %d", interpreter, p.exitCode())
@@ -44,15 +50,11 @@ def loss(model, batch): return {}["missing"]
 }
 
 func TestScriptBeginsANewRunFromItsFirstWeights(t *testing.T) {
-	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "line.py")
-	err := os.WriteFile(script, []byte(`import torch
+	python, script := testenv.Python(t), writeScript(t, `import torch
 def build_model(): return torch.nn.Linear(2, 1)
 def build_dataset(split): return torch.ones(100, 2)
 def loss(model, batch): return (model(batch) - 5).square().mean()
-`), 0o644)
-	if err != nil {
-		t.Fatal(err)
-	}
+`)
 	job := toyJob(endless)
 	job.Listen, job.Identity, job.LR = freeAddress(t), filepath.Join(t.TempDir(), "identity"), 100
 	var losses []float64
@@ -71,10 +73,7 @@ def loss(model, batch): return (model(batch) - 5).square().mean()
 }
 
 func TestTracebackIsPrintedOnce(t *testing.T) {
-	python, script := testenv.Python(t), filepath.Join(t.TempDir(), "broken.py")
-	if err := os.WriteFile(script, []byte("undefined_name\n"), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	python, script := testenv.Python(t), writeScript(t, "undefined_name\n")
 	p := start(t, "local", "--script", script, "--python", python)
 	if code, output := p.exitCode(), p.output.String(); code != 1 || strings.Count(output, "most recent call") != 1 || !strings.Contains(output, "every worker") {
 		t.Errorf("the run ends with %d, and says:\n%s", code, output)

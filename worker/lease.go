@@ -36,7 +36,7 @@ func (s *session) startLease(ctx context.Context, lease wire.Lease) error {
 		}
 	}
 	all, err := s.pile.Take(lease.Samples, own)
-	s.lease, s.leased, s.busy = lease.Lease, 0, 0
+	s.lease, s.busy = lease.Lease, 0
 	if err != nil {
 		_ = s.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Failed, Failure: handshake.Clip("reading its samples: " + err.Error())})
 		return nil
@@ -46,7 +46,7 @@ func (s *session) startLease(ctx context.Context, lease wire.Lease) error {
 		return nil
 	}
 	if !lease.Evaluate {
-		s.leased = lease.Samples
+		s.unsettled[lease.Lease] = lease.Samples
 	}
 	m.batches = samples.Split(m.batches[:0], all, lease.Accumulation)
 	s.start(ctx, func(taskCtx context.Context) error {
@@ -61,13 +61,16 @@ func (s *session) startLease(ctx context.Context, lease wire.Lease) error {
 
 // settle cancels a lease that has lost, or commits the residual of one that won.
 func (s *session) settle(m wire.Settle) error {
+	if m.Committed {
+		s.record.samples += int64(s.unsettled[m.Lease])
+	}
+	delete(s.unsettled, m.Lease)
 	switch {
 	case !m.Committed:
 		if s.dropped = max(s.dropped, m.Lease); m.Lease == s.lease {
 			s.cancel()
 		}
 	case m.Lease == s.lease:
-		s.samples += int64(s.leased)
 		if s.wait(); s.model != nil && s.model.feedback != nil {
 			s.model.feedback.Commit()
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/swarm/swarm/internal/transport/gossip"
 	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 const (
@@ -49,7 +50,7 @@ type member struct {
 
 	model   *model // nil until a job has come, and after its engine has died
 	crashes int    // of its engine, since a lease was last done
-	samples int64  // committed
+	record  record
 	gossip  *gossip.Node
 
 	lastFailure string
@@ -68,7 +69,7 @@ func (m *member) run(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, errRunOver):
-			m.Log.Info().Msgf("the run is over; %s did %d samples of it", m.name, m.samples)
+			m.Log.Info().Msg(status.Printable(m.record.farewell()))
 			return nil
 		case errors.As(err, new(fatal)) || isTokenError(err):
 			return err

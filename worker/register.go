@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ func (s *session) register() error {
 		MemoryMB: uint64(h.MemoryBytes >> 20), SuggestedBatch: uint32(s.BatchSize),
 		Tail: handshake.Encode(handshake.Hello{
 			Session: s.id, Hardware: h, Playing: s.Profile != "", Threads: s.threads, OwnModel: s.ownModel(), OwnData: s.Data != "",
+			Capabilities: handshake.Capabilities(),
 		}),
 	})
 	t, _, err := s.in.Next()
@@ -45,6 +47,17 @@ func (s *session) register() error {
 	s.batch, s.pile.Format, w.Timeout = int(ack.Batch), w.Spec.Format, max(w.Timeout, minTimeout)
 	s.frozen = int64(w.Spec.Layout().Len(engine.Frozen))
 	s.conn.SetTimeout(w.Timeout)
+	w.Name = cmp.Or(w.Name, s.name)
+	another, older := s.record.update(*w)
+	if another && s.model != nil {
+		s.model.feedback = nil
+	}
+	if older {
+		s.Log.Warn().Msg("this coordinator is older than one that this worker has served in the same run; was the run restored from a backup?")
+	}
+	if w.Over {
+		return nil
+	}
 	s.Log.Info().Msgf("joined the run at %v, which trains %s", s.conn.RemoteAddr(), status.Printable(w.Spec.Name))
 
 	var key []byte

@@ -22,9 +22,7 @@ import (
 const (
 	readLoadEvery = 5 * time.Second
 	minTimeout    = 100 * time.Millisecond
-
-	// lastWords is how long a failing link is left open for a last frame.
-	lastWords = 500 * time.Millisecond
+	minPulse      = 20 * time.Millisecond
 )
 
 // A session is one link. Its own goroutine reads, and may start one task beside
@@ -40,15 +38,14 @@ type session struct {
 	batch   int   // as assigned
 	end     context.CancelCauseFunc
 
-	writing sync.Mutex
-	out     *wire.Writer
-	broken  error
+	*sender
+	working atomic.Int32 // counts the task, and the reader while it acts on a frame
 
-	task    sync.WaitGroup
-	cancel  context.CancelFunc // the task's
-	lease   int64              // the latest that was started
-	leased  int                // and its samples
-	dropped int64              // the latest that the coordinator does not want
+	task      sync.WaitGroup
+	cancel    context.CancelFunc // the task's
+	lease     int64              // the latest that was started
+	unsettled map[int64]int      // the samples of each training lease that has been started and not settled
+	dropped   int64              // the latest that the coordinator does not want
 
 	pile     samples.Pile
 	piece    wire.Piece
@@ -60,7 +57,7 @@ type session struct {
 }
 
 func newSession(m *member, conn *link.Conn, token *link.Token) *session {
-	return &session{member: m, conn: conn, token: token, in: wire.NewReader(conn), out: wire.NewWriter(conn), cancel: func() {}}
+	return &session{member: m, conn: conn, token: token, in: wire.NewReader(conn), sender: newSender(conn), unsettled: map[int64]int{}, cancel: func() {}}
 }
 
 // run returns how long the session was part of the run, and why it ended.
@@ -86,7 +83,15 @@ func (s *session) run(parent context.Context) (joined time.Duration, err error) 
 		began := time.Now()
 		var beating sync.WaitGroup
 		beating.Go(func() { s.beat(ctx) })
-		err = s.prepare(ctx)
+		if s.welcome.Pulse > 0 {
+			interval := max(s.welcome.Pulse, minPulse)
+			beating.Go(func() {
+				s.pulse(ctx, interval, func() bool { return s.working.Load() > 0 || s.conn.Quiet() < interval })
+			})
+		}
+		if !s.welcome.Over {
+			err = s.prepare(ctx)
+		}
 		for err == nil {
 			err = s.frame(ctx)
 		}
@@ -117,6 +122,8 @@ func (s *session) frame(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.working.Add(1)
+	defer s.working.Add(-1)
 	switch t {
 	case wire.TypeShutdown:
 		return errRunOver
@@ -193,7 +200,9 @@ func (s *session) decode(m wire.Message, limit int, act func() error) error {
 func (s *session) start(ctx context.Context, task func(context.Context) error) {
 	ctx, cancel := context.WithCancel(ctx)
 	s.cancel = cancel
+	s.working.Add(1)
 	s.task.Go(func() {
+		defer s.working.Add(-1)
 		defer cancel()
 		if err := task(ctx); err != nil {
 			s.end(err)
@@ -207,22 +216,6 @@ func (s *session) wait() {
 }
 
 func (s *session) busySince(began time.Time) { s.busy += time.Since(began) }
-
-func (s *session) write(m wire.Message) error { return s.put(m, s.out.Write) }
-func (s *session) send(m wire.Message) error  { return s.put(m, s.out.Send) }
-
-// put leaves a broken link for the reader to report: the coordinator's last
-// frame, which says why, may still be waiting there.
-func (s *session) put(m wire.Message, how func(wire.Message) error) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.broken == nil {
-		if s.broken = how(m); s.broken != nil {
-			time.AfterFunc(lastWords, func() { _ = s.conn.Close() })
-		}
-	}
-	return s.broken
-}
 
 // beat sends vitals until ctx ends.
 func (s *session) beat(ctx context.Context) {
