@@ -90,9 +90,8 @@ func (g cgroups) dirs(controller string) []string {
 	return dirs
 }
 
-// memory returns the tightest limit, or 0, and the least room left under any.
-func (g cgroups) memory() (limit, room int64) {
-	room = maxMemoryBytes
+// memory returns the tightest limit, or 0, and the group with the least left.
+func (g cgroups) memory() (limit int64, fullest Allowance) {
 	for _, dir := range g.dirs("memory") {
 		stat := make(map[string]int64)
 		for line := range strings.Lines(g.text(dir + "/memory.stat")) {
@@ -113,9 +112,12 @@ func (g cgroups) memory() (limit, room int64) {
 			stat["total_active_file"]+stat["total_inactive_file"],
 		)
 		used := max(cmp.Or(g.number(dir+"/memory.current"), g.number(dir+"/memory.usage_in_bytes"))-cache, 0)
-		limit, room = tightest(limit, own), min(room, max(own-used, 0))
+		limit = tightest(limit, own)
+		if left := max(own-used, 0); fullest.Bytes == 0 || left < fullest.FreeBytes {
+			fullest = Allowance{own, left}
+		}
 	}
-	return limit, room
+	return limit, fullest
 }
 
 // cpuQuota returns the tightest quota in cores, or 0.

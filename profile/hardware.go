@@ -51,6 +51,14 @@ type Limits struct {
 	CPUQuota     float64 `json:"cpu_quota,omitempty"`     // of a cgroup, in cores
 	PinnedCores  int     `json:"pinned_cores,omitempty"`  // by CPU affinity or a cpuset
 	AddressBytes int64   `json:"address_bytes,omitempty"` // of a 32-bit process
+
+	// Cgroup is the control group with the least memory left, if that is less
+	// than the machine has free. Virtual and Data are ulimit's -v and -d.
+	// What is left of those two is this process's alone, so it lowers a [Plan]'s
+	// budgets and not the machine's FreeBytes.
+	Cgroup  Allowance `json:"cgroup,omitzero"`
+	Virtual Allowance `json:"virtual,omitzero"`
+	Data    Allowance `json:"data,omitzero"`
 }
 
 // addressBytes32 is roughly what a 32-bit process can address.

@@ -73,7 +73,7 @@ func classify(h Hardware) (Profile, string) {
 	}
 	size := soldGiB(h.MemoryBytes)
 	arm := h.OS == "linux" && (h.Arch == "arm" || h.Arch == "arm64")
-	facts := fmt.Sprintf("%g GiB and %s: ", size, count(h.Cores, "core"))
+	facts := fmt.Sprintf("%s and %s: ", describeMemory(h), count(h.Cores, "core"))
 	switch {
 	case arm && size <= 1:
 		return RPi3, facts + "ARM with up to 1 GiB"
@@ -97,6 +97,19 @@ func classify(h Hardware) (Profile, string) {
 		return LaptopLight, facts + "at least 8 GiB"
 	}
 	return Unknown, facts + "under 8 GiB, and not an ARM board"
+}
+
+// describeMemory gives the true size of memory. The rules for 8 GiB and more ask
+// for a least size, so there it also gives what that was rounded up to.
+func describeMemory(h Hardware) string {
+	text := size(h.MemoryBytes)
+	if h.Limits.MemoryBytes > 0 {
+		text = "a limit of " + text
+	}
+	if sold := int64(soldGiB(h.MemoryBytes)); sold >= 8 && h.MemoryBytes < sold<<30 {
+		text += fmt.Sprintf(", which counts as %d GiB,", sold)
+	}
+	return text
 }
 
 // soldGiB returns the size that a machine reporting so many bytes is sold

@@ -29,6 +29,12 @@ type Plan struct {
 	MemoryBudget, MappedBudget int64
 	MemoryReason               string
 
+	// MemoryLimit is a clause that names what binds the budget, with its size,
+	// such as "the container's memory limit is 24 MiB, of which 19 MiB is left".
+	// MemoryRemedy is a clause that says how to get more. Both are empty when
+	// memory is unknown.
+	MemoryLimit, MemoryRemedy string
+
 	// TrainGPUs are fit for training, the best first. None means the CPU.
 	TrainGPUs    []GPU
 	DeviceReason string
@@ -86,21 +92,6 @@ func threads(h Hardware, p Profile) (int, string) {
 		return 1, fmt.Sprintf("the least there can be; up to %d cores are left for the person at the machine", reservedCores)
 	}
 	return h.Cores - reservedCores, fmt.Sprintf("%d of %d cores are left for the person at the machine", reservedCores, h.Cores)
-}
-
-func (p *Plan) budgetMemory(h Hardware) {
-	free, what := h.FreeBytes, "free"
-	if limit := h.Limits.AddressBytes; limit > 0 && free > limit {
-		free, what = limit, "that a 32-bit process can address"
-	}
-	if h.MemoryBytes <= 0 && free <= 0 {
-		p.MemoryReason = "no cap, since memory could not be read"
-		p.Warnings = append(p.Warnings, "memory could not be read, so nothing caps its use; give the worker --max-memory")
-		return
-	}
-	// A full machine must not read as one with no cap.
-	p.MemoryBudget, p.MappedBudget = max(budget(free), 1), max(free, 1)
-	p.MemoryReason = fmt.Sprintf("%d%% of the %s %s", budgetPercent, humanize.IBytes(uint64(max(free, 0))), what)
 }
 
 // withRoom returns the GPUs with at least floor bytes free: idle ones first,

@@ -42,10 +42,7 @@ func (t tree) hardware() Hardware {
 	h.FastCores = h.Cores - h.EfficiencyCores
 
 	groups := t.cgroups()
-	h.HostMemoryBytes, h.MemoryBytes, h.FreeBytes = t.memory(groups)
-	if h.MemoryBytes != h.HostMemoryBytes {
-		h.Limits.MemoryBytes = h.MemoryBytes
-	}
+	t.readMemory(&h, groups)
 	h.ration(groups.cpuQuota())
 	h.pin(groups.cpuset())
 	h.pin(listLength(fields(t.text("proc/self/status"))["Cpus_allowed_list"]))
@@ -56,39 +53,38 @@ func (t tree) hardware() Hardware {
 }
 
 func (t tree) load() Load {
-	_, _, free := t.memory(t.cgroups())
+	var h Hardware
+	t.readMemory(&h, t.cgroups())
 	gpuLoad, _ := t.tegraLoad()
 	return Load{
 		ProcessBytes: kibibytes(fields(t.text("proc/self/status"))["VmRSS"]),
-		FreeBytes:    free,
+		FreeBytes:    h.FreeBytes,
 		Celsius:      t.celsius(),
 		Throttled:    t.throttling() != "",
 		GPULoad:      gpuLoad,
 	}
 }
 
-// memory returns the machine's total, and the total and the free bytes within
-// the cgroups' limits.
-func (t tree) memory(groups cgroups) (host, total, free int64) {
+// readMemory fills in the machine's memory, and the limits on it.
+func (t tree) readMemory(h *Hardware, groups cgroups) {
 	info := fields(t.text("proc/meminfo"))
 	size := func(key string) int64 { return kibibytes(info[key]) }
-	host = size("MemTotal")
+	host := size("MemTotal")
+	free := host
 	switch {
 	case info["MemAvailable"] != "":
 		free = size("MemAvailable")
 	case info["MemFree"] != "": // before Linux 3.14, and under WSL 1
 		free = size("MemFree") + size("Buffers") + max(size("Cached")-size("Shmem"), 0) + size("SReclaimable")
-	default:
-		free = host
 	}
-	limit, room := groups.memory()
-	switch {
-	case limit == 0:
-		return host, host, min(free, host)
-	case host == 0:
-		return 0, limit, room
+	h.HostMemoryBytes, h.MemoryBytes, h.FreeBytes = host, host, min(free, host)
+	limit, fullest := groups.memory()
+	if limit > 0 && (host == 0 || limit < host) {
+		h.MemoryBytes, h.Limits.MemoryBytes = limit, limit
 	}
-	return host, min(host, limit), min(free, host, room)
+	if limit > 0 && (host == 0 || fullest.FreeBytes < h.FreeBytes) {
+		h.FreeBytes, h.Limits.Cgroup = fullest.FreeBytes, fullest
+	}
 }
 
 // text returns a file's content without the space around it. It opens only
