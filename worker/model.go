@@ -142,7 +142,10 @@ func (s *session) openEngine(ctx context.Context, m *model, frozen string) (err 
 	}
 	m.buffers = slices.Clone(m.Buffers)
 	m.ready = handshake.Ready{Engine: d, Batch: max(s.batch, d.MinBatch), Tiers: tiers(d.Layout, s.device.kind != "cpu", frozen != ""), Warnings: s.warnings}
-	return nil
+	if s.Script != "" && s.Model == nil {
+		m.ready.Script, err = torch.Fingerprint(ctx, m.engine)
+	}
+	return err
 }
 
 func (m *model) run(ctx context.Context, task engine.Task) (engine.Result, error) {

@@ -1,6 +1,7 @@
 package torch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/proto/fingerprint"
 )
 
 // A cancelled task gets basePatience, and ten times the slowest micro-batch
@@ -34,6 +36,22 @@ type bridge struct {
 func (e *bridge) Describe() engine.Description { return e.description }
 
 func (e *bridge) State() engine.State { return e.state }
+
+// Fingerprint measures the script of an engine that [Start] made from one. It takes a
+// few seconds at most, unless a single batch does, and leaves the engine as it was.
+// If ctx ends first, so does the child.
+func Fingerprint(ctx context.Context, scripted engine.Engine) (*fingerprint.Script, error) {
+	e := scripted.(*bridge)
+	defer context.AfterFunc(ctx, e.child.kill)()
+	script := new(fingerprint.Script)
+	if err := e.child.call("fingerprint", nil, nil, script); err != nil {
+		return nil, cmp.Or(ctx.Err(), e.explain(err))
+	}
+	if err := script.Validate(); err != nil {
+		return nil, err
+	}
+	return script, nil
+}
 
 // Run does the task again with smaller micro-batches each time memory runs out.
 func (e *bridge) Run(ctx context.Context, task engine.Task) (engine.Result, error) {

@@ -41,7 +41,7 @@ type child struct {
 }
 
 func startChild(python string, env []string, inherited []*os.File, log zerolog.Logger) (*child, error) {
-	python, err := findPython(python)
+	python, err := thisSystem.findPython(python)
 	if err != nil {
 		return nil, err
 	}

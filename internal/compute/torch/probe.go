@@ -1,11 +1,10 @@
 package torch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"runtime"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -36,6 +35,31 @@ func Probe(ctx context.Context, python string) (Info, error) {
 	return info, err
 }
 
+// TryGPU has PyTorch compute on the device that o names, and returns why it cannot.
+// A build of PyTorch sees a GPU that is too old or too new for it, and fails only
+// at its first kernel. Of o, only Python, Device and GPUUUID are used.
+func TryGPU(ctx context.Context, o Options) error {
+	child, err := startChild(o.Python, o.environment(), nil, zerolog.Nop())
+	if err != nil {
+		return err
+	}
+	defer child.stop(0)
+	defer context.AfterFunc(ctx, child.kill)()
+	info, err := child.probe()
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	err = child.call("try", o.Device, nil, new(struct{}))
+	if err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if f, ok := errors.AsType[*failure](err); ok {
+		cause, _, _ := strings.Cut(f.Summary, "\n") // CUDA adds lines of advice on debugging
+		err = errors.New(status.Printable(cause))
+	}
+	return fmt.Errorf("PyTorch %s cannot compute on it (%w); install a build that suits this GPU and its driver, from https://pytorch.org/get-started", info.Version, err)
+}
+
 // probe is the first exchange with every child.
 func (c *child) probe() (Info, error) {
 	if err := c.greet(); err != nil {
@@ -51,24 +75,4 @@ func (c *child) probe() (Info, error) {
 			"(GPU builds: https://pytorch.org/get-started), or name another interpreter with --python", c.python, err)
 	}
 	return info, nil
-}
-
-const installPython = "install Python 3.9 or later and run `python3 -m pip install torch`, " +
-	"or name an interpreter that has torch with --python"
-
-// findPython returns the path of the interpreter called name, or of the usual one.
-func findPython(name string) (string, error) {
-	names := []string{"python3", "python"}
-	switch {
-	case name != "":
-		names = []string{name}
-	case runtime.GOOS == "windows": // where python3 is a shortcut to the app store
-		names = []string{"python", "py"}
-	}
-	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("found no Python interpreter at %s: %s", strings.Join(names, " or "), installPython)
 }

@@ -12,11 +12,13 @@ import (
 // its source, and answers with the greeting. From there on each request is a
 // line of JSON and a payload, and is answered by one line of JSON:
 //
-//	op      body          reply
-//	probe   none          Info
-//	open    openRequest   engine.Description
-//	attach  memoryPlan    attachReply
-//	run     runRequest    runReply       any number of times
+//	op           body            reply
+//	probe        none            Info
+//	try          a device        none
+//	open         openRequest     engine.Description
+//	attach       memoryPlan      attachReply
+//	fingerprint  none            fingerprint.Script   for a script
+//	run          runRequest      runReply             any number of times
 //
 // Both ends come from one binary, so there is no version.
 const greeting = "swarm child ready"

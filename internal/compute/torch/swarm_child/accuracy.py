@@ -27,12 +27,20 @@ class ClassWatcher(TorchFunctionMode):
             self.calls.append((args[0], args[1]))  # both pass their first two arguments on by position
         return func(*args, **(kwargs or {}))
 
-    def hits(self, samples: int) -> torch.Tensor | None:
-        """Returns whether each labelled sample got its class, if the loss had one label a sample."""
+    def classes(self, samples: int) -> int:
+        """Returns how many classes the loss chose among, or 0 unless it had one label a sample."""
         if len(self.calls) != 1:
-            return None
+            return 0
         scores, labels = self.calls[0]
         if scores.dim() != 2 or labels.shape != (samples,) or labels.is_floating_point():
+            return 0
+        return scores.shape[1]
+
+    def hits(self, samples: int) -> torch.Tensor | None:
+        """Returns whether each labelled sample got its class, if the loss was a classifier's."""
+        classes = self.classes(samples)
+        if not classes:
             return None
-        labelled = (labels >= 0) & (labels < scores.shape[1])  # the others are ignore_index
+        scores, labels = self.calls[0]
+        labelled = (labels >= 0) & (labels < classes)  # the others are ignore_index
         return (scores.argmax(1) == labels)[labelled]

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from .channel import Message
 from .failure import Refusal
 
 MIB = 1 << 20
@@ -56,6 +57,24 @@ class Device:
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed((seed ^ seed >> 32) & 0xFFFFFFFF)
 
+    def random_state(self) -> Message:
+        """Returns the state of the generators that seed() sets, in a form that == can compare."""
+        state: Message = {"python": random.getstate(), "torch": torch.get_rng_state().tolist()}
+        if numpy := sys.modules.get("numpy"):
+            kind, key, *rest = numpy.random.get_state()
+            state["numpy"] = (kind, key.tolist(), *rest)
+        if self.where.type != "cpu":
+            state["gpu"] = getattr(torch, self.where.type).get_rng_state().tolist()
+        return state
+
+    def set_random_state(self, state: Message) -> None:
+        random.setstate(state["python"])
+        torch.set_rng_state(torch.ByteTensor(state["torch"]))
+        if "numpy" in state:
+            sys.modules["numpy"].random.set_state(state["numpy"])
+        if "gpu" in state:
+            getattr(torch, self.where.type).set_rng_state(torch.ByteTensor(state["gpu"]))
+
     def autocast(self) -> contextlib.AbstractContextManager[object]:
         if self.dtype == torch.float32:
             return contextlib.nullcontext()
@@ -83,7 +102,8 @@ class Device:
         gc.collect()
         try:
             self.flush()
-        except RuntimeError:  # after a device-side assertion, every CUDA call fails
+        except RuntimeError as error:  # after a device-side assertion, every CUDA call fails
+            print(f"the {self.where.type} device has stopped working: {error}")
             return False
         return True
 

@@ -26,6 +26,17 @@ def probe() -> Message:
     return {"version": version, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 
 
+def try_device(kind: str) -> Message:
+    """Runs a kernel of PyTorch's own and a matrix product. is_available() says yes to a GPU that has neither."""
+    import torch
+
+    ones = torch.ones(8, 8, device=kind)
+    total = (ones @ ones).sum().item()
+    if total != 512:
+        raise failure.Refusal(f"a sum that should be 512 came to {total}")
+    return {}
+
+
 class Server:
     def __init__(self) -> None:
         self.session: Session | None = None
@@ -34,6 +45,8 @@ class Server:
         op, body = request["op"], request["body"]
         if op == "probe":
             return probe()
+        if op == "try":
+            return try_device(body)
         if op == "open":
             from .session import Session
 
@@ -42,6 +55,8 @@ class Server:
         assert self.session is not None
         if op == "attach":
             return self.session.attach(body)
+        if op == "fingerprint":
+            return self.session.fingerprint()
         return self.session.run(body, payload)
 
     def answer(self, request: Message, payload: bytearray) -> Message:

@@ -52,11 +52,11 @@ def rows(tensor: torch.Tensor, numbers: list[int]) -> torch.Tensor:
 
 class Script:
     def __init__(self, path: str, seed: int, device: Device) -> None:
-        self.device = device
+        self.path, self.device = Path(path), device
 
         # Each call starts from the same seed, so a random_split falls alike for both splits and on all workers.
         device.seed(seed)
-        self.module = import_script(Path(path))
+        self.module = import_script(self.path)
         self.collate = getattr(self.module, "collate", default_collate)
         device.seed(seed)
         self.train_set = self.build_dataset("train")
@@ -108,16 +108,25 @@ class Script:
             "min_batch": 2 if batch_statistics else 0,
         }
 
-    def fetch(self, dataset: Any, numbers: list[int]) -> Any:
-        """Makes a batch as a DataLoader would."""
-        if self.collate is default_collate:  # whole tensors give the same batch in one step
+    def tensors_of(self, dataset: Any) -> list[torch.Tensor]:
+        """Returns the tensors whose rows are a data set's samples, if a batch is no more than such rows."""
+        if self.collate is default_collate:
             if type(dataset) is torch.Tensor:
-                return self.device.place(rows(dataset, numbers))
+                return [dataset]
             if type(dataset) is TensorDataset and all(type(tensor) is torch.Tensor for tensor in dataset.tensors):
-                return [self.device.place(rows(tensor, numbers)) for tensor in dataset.tensors]
+                return list(dataset.tensors)
+        return []
+
+    def collated(self, dataset: Any, numbers: list[int]) -> Any:
+        """Makes a batch as a DataLoader would."""
+        if tensors := self.tensors_of(dataset):  # whole tensors give the same batch in one step
+            batch = [rows(tensor, numbers) for tensor in tensors]
+            return batch[0] if type(dataset) is torch.Tensor else batch
         many = getattr(dataset, "__getitems__", None)
-        samples = many(numbers) if many else [dataset[number] for number in numbers]
-        return self.device.move(self.collate(samples))
+        return self.collate(many(numbers) if many else [dataset[number] for number in numbers])
+
+    def fetch(self, dataset: Any, numbers: list[int]) -> Any:
+        return self.device.move(self.collated(dataset, numbers))
 
     def forward(self, batch: Message, content: memoryview, training: bool) -> Outcome:
         if training != self.training:

@@ -8,6 +8,7 @@ import torch
 
 from .channel import Message
 from .device import DEVICES
+from .fingerprint import fingerprint
 from .gradient import Gradient
 from .llama import Llama
 from .memory import Memory
@@ -51,6 +52,10 @@ class Session:
         gc.freeze()  # spares later collections the million objects that imports made
         self.device.confine(self.memory.size)
         return {"copies_frozen": self.state.copies_frozen()}
+
+    def fingerprint(self) -> Message:
+        assert isinstance(self.model, Script)
+        return fingerprint(self.model)
 
     def run(self, task: Message, payload: bytearray) -> Message:
         training = task["train"]
