@@ -76,18 +76,32 @@ func (h Hardware) ID() string {
 // Detect examines this machine. It waits for a GPU's driver until ctx ends,
 // and five seconds at most.
 func Detect(ctx context.Context) Hardware {
+	runtime.GC() // what an earlier run left behind is not in use
 	h := detectSystem(ctx)
 	h.OS, h.Arch = runtime.GOOS, runtime.GOARCH
-	h.Limits.AddressBytes = 0
-	if strconv.IntSize == 32 {
-		h.Limits.AddressBytes = addressBytes32
-	}
+	h.Limits.AddressBytes = addressBytes()
 	if h.FastCores == 0 {
 		h.FastCores, h.Cores = runtime.NumCPU(), runtime.NumCPU()
 	}
 	h.pin(runtime.NumCPU())
 	h.addNVIDIA(ctx)
 	return h
+}
+
+// DetectMemory is like [Detect] for memory and the limits on it alone, and waits
+// for nothing.
+func DetectMemory() Hardware {
+	h := systemMemory()
+	h.Limits.AddressBytes = addressBytes()
+	return h
+}
+
+// addressBytes returns this process's [Limits.AddressBytes].
+func addressBytes() int64 {
+	if strconv.IntSize == 32 {
+		return addressBytes32
+	}
+	return 0
 }
 
 // DetectRoot is like [Detect] for the Linux machine whose proc and sys folders

@@ -103,11 +103,11 @@ func classify(h Hardware) (Profile, string) {
 // for a least size, so there it also gives what that was rounded up to.
 func describeMemory(h Hardware) string {
 	text := size(h.MemoryBytes)
+	if sold := int64(soldGiB(h.MemoryBytes)); sold >= 8 && text != size(sold<<30) {
+		text += fmt.Sprintf(", which counts as %d GiB,", sold)
+	}
 	if h.Limits.MemoryBytes > 0 {
 		text = "a limit of " + text
-	}
-	if sold := int64(soldGiB(h.MemoryBytes)); sold >= 8 && h.MemoryBytes < sold<<30 {
-		text += fmt.Sprintf(", which counts as %d GiB,", sold)
 	}
 	return text
 }

@@ -5,6 +5,18 @@ import (
 	"os"
 )
 
-func detectSystem(context.Context) Hardware { return tree{os.DirFS("/")}.hardware() }
+var thisMachine = tree{os.DirFS("/")}
 
-func systemLoad(context.Context) Load { return tree{os.DirFS("/")}.load() }
+func detectSystem(context.Context) Hardware {
+	h := thisMachine.hardware()
+	h.Limits.fitToRuntime()
+	return h
+}
+
+func systemMemory() (h Hardware) {
+	thisMachine.readMemory(&h, thisMachine.cgroups())
+	h.Limits.fitToRuntime()
+	return h
+}
+
+func systemLoad(context.Context) Load { return thisMachine.load() }

@@ -12,19 +12,21 @@ import (
 )
 
 func detectSystem(ctx context.Context) Hardware {
-	h := Hardware{Vector: vectorSets(), Celsius: chipCelsius(ctx)}
-	if m, err := mem.VirtualMemoryWithContext(ctx); err == nil {
+	h := systemMemory()
+	h.Vector, h.Celsius = vectorSets(), chipCelsius(ctx)
+	describeChip(&h)
+	return h
+}
+
+func systemMemory() (h Hardware) {
+	if m, err := mem.VirtualMemory(); err == nil {
 		h.HostMemoryBytes, h.MemoryBytes, h.FreeBytes = int64(m.Total), int64(m.Total), int64(m.Available)
 	}
-	describeChip(&h)
 	return h
 }
 
 func systemLoad(ctx context.Context) Load {
 	load := Load{Celsius: chipCelsius(ctx)}
-	if m, err := mem.VirtualMemoryWithContext(ctx); err == nil {
-		load.FreeBytes = int64(m.Available)
-	}
 	self := process.Process{Pid: int32(os.Getpid())}
 	if m, err := self.MemoryInfoWithContext(ctx); err == nil {
 		load.ProcessBytes = int64(m.RSS)

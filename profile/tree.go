@@ -52,13 +52,11 @@ func (t tree) hardware() Hardware {
 	return h
 }
 
+// load returns all of a Load but its FreeBytes.
 func (t tree) load() Load {
-	var h Hardware
-	t.readMemory(&h, t.cgroups())
 	gpuLoad, _ := t.tegraLoad()
 	return Load{
 		ProcessBytes: kibibytes(fields(t.text("proc/self/status"))["VmRSS"]),
-		FreeBytes:    h.FreeBytes,
 		Celsius:      t.celsius(),
 		Throttled:    t.throttling() != "",
 		GPULoad:      gpuLoad,
@@ -85,6 +83,7 @@ func (t tree) readMemory(h *Hardware, groups cgroups) {
 	if limit > 0 && (host == 0 || fullest.FreeBytes < h.FreeBytes) {
 		h.FreeBytes, h.Limits.Cgroup = fullest.FreeBytes, fullest
 	}
+	h.Limits.Virtual, h.Limits.Data = t.ulimits()
 }
 
 // text returns a file's content without the space around it. It opens only

@@ -55,10 +55,11 @@ func FuzzTree(f *testing.F) {
 	f.Add("", "", "", "", "")
 	f.Add(cpuinfo(0, 2, armv7Core), meminfo(gib, mib), "0::/a\n", "1 2 0:1 / /sys/fs/cgroup rw - cgroup2 none rw\n", "1")
 	f.Add("processor: 99999999999\nModel: \xff\x1b[2J", "MemTotal: 9223372036854775807 kB\nMemFree: -4", "::", " - ", "0-65535,0-65535")
+	f.Add("", meminfo(gib, mib), "", "", ulimits("1", "4096")+mapped)
 	f.Fuzz(func(t *testing.T, cpu, memory, cgroup, mounts, other string) {
 		tree := files{"proc/cpuinfo": cpu, "proc/meminfo": memory, "proc/self/cgroup": cgroup, "proc/self/mountinfo": mounts}
 		for _, name := range []string{
-			"proc/device-tree/model", "sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory.stat", "sys/fs/cgroup/cpu.max",
+			"proc/self/limits", "proc/self/status", "proc/device-tree/model", "sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory.stat", "sys/fs/cgroup/cpu.max",
 			"sys/fs/cgroup/cpuset.cpus", "sys/devices/cpu_atom/cpus", "sys/devices/gpu.0/load", "sys/class/thermal/thermal_zone0/temp",
 		} {
 			tree[name] = other

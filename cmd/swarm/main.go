@@ -33,6 +33,7 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	collectWithinUlimits()
 	os.Exit(execute(ctx, rootCommand()))
 }
 

@@ -1,6 +1,10 @@
 package modeldir
 
 import (
+	"errors"
+	"fmt"
+	"syscall"
+
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/raw"
 )
@@ -22,6 +26,9 @@ func (f *Folder) Map() (func(name string) ([]byte, engine.DType), error) {
 			t, err = tensor{raw.Bytes(values), engine.F32}, stored.Floats(values, 0)
 		} else {
 			t.data, err = stored.Bytes()
+		}
+		if errors.Is(err, syscall.ENOMEM) {
+			return nil, fmt.Errorf("%w: the weights do not fit in this process's address space; raise ulimit -v if it is set, or use a 64-bit build", err)
 		}
 		if err != nil {
 			return nil, err

@@ -121,6 +121,12 @@ func limits(h profile.Hardware) string {
 			all[0] += " (the host has " + size(h.HostMemoryBytes) + ")"
 		}
 	}
+	if v := h.Limits.Virtual; v.Bytes > 0 {
+		all = append(all, fmt.Sprintf("ulimit -v of %s (%s left)", size(v.Bytes), size(v.FreeBytes)))
+	}
+	if d := h.Limits.Data; d.Bytes > 0 {
+		all = append(all, fmt.Sprintf("ulimit -d of %s (%s left)", size(d.Bytes), size(d.FreeBytes)))
+	}
 	if h.Limits.CPUQuota > 0 {
 		all = append(all, fmt.Sprintf("a CPU quota of %.4g", h.Limits.CPUQuota))
 	}

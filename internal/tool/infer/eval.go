@@ -83,6 +83,9 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 	}
 	defer data.Close()
 	batch := max(evalTokens/c.Context, 1)
+	if err := checkUlimits(f, c.Memory(batch, allCores(o.Threads)), "give a smaller --context or fewer --threads"); err != nil {
+		return Evaluation{}, err
+	}
 	e, err := llama.New(c, llama.Options{Threads: allCores(o.Threads), Batch: batch, Tensor: weights})
 	if err != nil {
 		return Evaluation{}, err

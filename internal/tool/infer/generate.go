@@ -159,7 +159,11 @@ func continuation(ctx context.Context, f *modeldir.Folder, p prompt, o GenerateO
 	if len(p.tokens) > size {
 		o.Log.Warn().Msgf("the prompt has %d tokens, and the model sees only the last %d", len(p.tokens), size)
 	}
-	d, err := llama.NewDecoder(*f.Llama, weights, llama.DecoderOptions{Threads: allCores(o.Threads), MaxTokens: size})
+	options := llama.DecoderOptions{Threads: allCores(o.Threads), MaxTokens: size}
+	if err := checkUlimits(f, f.Llama.DecoderMemory(options), "give fewer --tokens"); err != nil {
+		return err
+	}
+	d, err := llama.NewDecoder(*f.Llama, weights, options)
 	if err != nil {
 		return err
 	}

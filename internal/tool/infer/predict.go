@@ -111,6 +111,9 @@ func openTable(ctx context.Context, f *modeldir.Folder, o dataset.Options) (*dat
 }
 
 func newClassifier(f *modeldir.Folder, threads int) (*mlp.Engine, error) {
+	if err := checkUlimits(f, f.MLP.Memory(tableBatch, allCores(threads)), "give fewer --threads"); err != nil {
+		return nil, err
+	}
 	e, err := mlp.New(*f.MLP, mlp.Options{Threads: allCores(threads), Batch: tableBatch})
 	if err != nil {
 		return nil, err

@@ -115,9 +115,9 @@ func (s *session) newWriter(folder *modeldir.Folder) (w writer, err error) {
 	if err != nil {
 		return w, err
 	}
-	const remedy = "choose a smaller model, or fewer --tokens"
+	const remedy = "choose a smaller model or fewer --tokens"
 	c := s.Spec.Llama
-	cache := 2 * 4 * int64(c.Layers) * int64(c.KVHeads*c.HeadDim) * int64(s.PromptTokens+s.Tokens)
+	cache := c.DecoderMemory(llama.DecoderOptions{Threads: s.Threads, MaxTokens: s.PromptTokens + s.Tokens})
 	if folder != nil && folder.HasWeights() {
 		if w.tensor, err = folder.Map(); err != nil {
 			return w, err

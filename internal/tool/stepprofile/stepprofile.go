@@ -105,6 +105,6 @@ func (s *session) needs(allocated, mapped int64, remedy string) error {
 	if s.plan.Fits(allocated, mapped) {
 		return nil
 	}
-	return fmt.Errorf("profiling %s takes %s, and the memory budget is %s (%s); %s", s.Spec.Name,
-		humanize.IBytes(uint64(allocated+mapped)), humanize.IBytes(uint64(s.plan.MemoryBudget)), s.plan.MemoryReason, remedy)
+	return fmt.Errorf("profiling %s takes %s, and the memory budget is %s, as %s; %s, or %s", s.Spec.Name,
+		humanize.IBytes(uint64(allocated+mapped)), humanize.IBytes(uint64(s.plan.MemoryBudget)), s.plan.MemoryLimit, remedy, s.plan.MemoryRemedy)
 }

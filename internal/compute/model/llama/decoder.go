@@ -47,9 +47,7 @@ func NewDecoder(cfg Config, tensor func(name string) (data []byte, dtype engine.
 	if o.MaxTokens < 0 || o.MaxTokens > maxDecoderTokens {
 		return nil, fmt.Errorf("a text of %d tokens was asked for; the limit is %d", o.MaxTokens, maxDecoderTokens)
 	}
-	dry := &nn.Arena{Dry: true}
-	cfg.newCache(dry, o)
-	if err := checkAddressable(dry.Bytes); err != nil {
+	if err := checkAddressable(cfg.DecoderMemory(o)); err != nil {
 		return nil, err
 	}
 	arena := &nn.Arena{} // on small pages, the cache takes memory only as it fills
@@ -63,6 +61,15 @@ func NewDecoder(cfg Config, tensor func(name string) (data []byte, dtype engine.
 	}
 	d.solo = nn.NewSolo(o.Threads, o.Trace, d.pass)
 	return d, nil
+}
+
+// DecoderMemory returns the bytes that a decoder allocates for o.MaxTokens, which
+// must be set. The weights are not included.
+func (c Config) DecoderMemory(o DecoderOptions) int64 {
+	c.Inference, c.FrozenDType = true, engine.BF16
+	dry := &nn.Arena{Dry: true}
+	c.newCache(dry, o)
+	return dry.Bytes
 }
 
 // newCache returns a workspace with room for every layer's keys and values.
