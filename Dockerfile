@@ -5,12 +5,12 @@ WORKDIR /src
 COPY . .
 ARG TARGETARCH TARGETVARIANT VERSION
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    mkdir -p /image/writable/data /image/writable/cache && \
+    mkdir -p /image/writable/data /image/writable/cache /image/writable/token && \
     CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH GOARM=${TARGETVARIANT#v} \
     go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /image/swarm ./cmd/swarm
 
 # deploy/prebuilt.Dockerfile repeats this stage. A new volume takes its owner
-# from the folder that it is mounted on, hence the two empty ones.
+# from the folder that it is mounted on, hence the three empty ones.
 FROM scratch
 COPY --from=build --chown=65532:65532 /image/writable/ /
 COPY --from=build /image/swarm /swarm

@@ -7,7 +7,6 @@
 #   docker compose down --volumes             forget the run
 #
 # On an engine that cannot pull images: make image && docker compose up
-name: swarm
 
 x-swarm: &swarm
   image: ${IMAGE:-swarm:local}
@@ -21,9 +20,9 @@ x-worker: &worker
   depends_on: [coordinator]
   environment:
     SWARM_COORDINATOR: coordinator:7100
-    SWARM_TOKEN_FILE: /data/run/join-token
+    SWARM_TOKEN_FILE: /token/join-token
   volumes:
-    - data:/data:ro
+    - token:/token:ro
     - /cache
 
 services:
@@ -41,12 +40,14 @@ services:
       - --compress=lowbit
       - --min-workers=3
       - --out=/data/run
+      - --write-token=/token/join-token
       - --listen=:7100
       - --http=:${DASHBOARD_PORT:-7101}
     ports:
       - 127.0.0.1:${DASHBOARD_PORT:-7101}:${DASHBOARD_PORT:-7101}
     volumes:
       - data:/data
+      - token:/token
     stop_grace_period: 1m # it saves on its way out
 
   pi3:
@@ -69,3 +70,4 @@ services:
 
 volumes:
   data:
+  token: # all that workers see of the run

@@ -31,7 +31,7 @@ image: image-context ## build the container image from a local binary, pulling n
 	docker build --platform linux/$(IMAGE_ARCH) --tag $(IMAGE) dist/image
 
 image-context:
-	mkdir -p dist/image/writable/data dist/image/writable/cache
+	mkdir -p dist/image/writable/data dist/image/writable/cache dist/image/writable/token
 	cp deploy/prebuilt.Dockerfile dist/image/Dockerfile
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(IMAGE_ARCH) $(release) -o dist/image/swarm ./cmd/swarm
 	chmod 755 dist/image/swarm
