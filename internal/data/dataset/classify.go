@@ -40,7 +40,7 @@ func openTable(ctx context.Context, o Options, d *Data) error {
 	d.Format, d.Label, d.Columns, d.Classes = t.format, t.label, t.columns, t.classes
 	d.Notes = append(d.Notes, t.notes...)
 	d.Format.Classes = max(1, len(t.classes))
-	d.Fingerprint = digest(d.Format, split, xxh3.Hash128(t.data))
+	d.Fingerprint = digest(hashedFormat(d.Format), split, xxh3.Hash128(t.data))
 	size := d.Format.MaxRecord()
 	train, held := newRows(t.data[:split*size], size), newRows(t.data[split*size:], size)
 	if d.Eval = held; o.Whole {

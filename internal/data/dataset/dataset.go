@@ -117,6 +117,16 @@ func digest(values ...any) string {
 	return fmt.Sprintf("%x", xxh3.Hash128(fmt.Appendf(nil, "%#v", values)).Bytes())
 }
 
+// A hashedFormat is a Format as it enters a fingerprint. Stored runs and other
+// versions' workers compare fingerprints, so this text never changes, whatever
+// the type is called and whichever fields it gains.
+type hashedFormat records.Format
+
+func (f hashedFormat) GoString() string {
+	return fmt.Sprintf("dataset.Format{Vocab:%d, Context:%d, Masked:%t, Inputs:%d, Classes:%d, Floats:%t}",
+		f.Vocab, f.Context, f.Masked, f.Inputs, f.Classes, f.Floats)
+}
+
 // Numbers returns a set of n empty records, for an engine with its own data.
 func Numbers(n int64) Set { return numbers(n) }
 

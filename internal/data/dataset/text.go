@@ -54,7 +54,7 @@ func openText(ctx context.Context, o Options, d *Data) error {
 	if d.Eval, err = held.set(d.Format, false); err != nil {
 		return err
 	}
-	d.Fingerprint = digest(d.Format, train.identity(), held.identity())
+	d.Fingerprint = digest(hashedFormat(d.Format), train.identity(), held.identity())
 	return nil
 }
 
