@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -78,7 +80,7 @@ func (c Config) check() (Config, error) {
 		_, err = gossip.Bind(c.Gossip, netip.IPv4Unspecified())
 	}
 	if err != nil {
-		return c, fmt.Errorf("%w%.0w", err, ErrConfig) // with no text of its own
+		return c, fmt.Errorf("%w%.0w", err, ErrConfig) // ErrConfig adds no text.
 	}
 	for flag, path := range map[string]string{"script": c.Script, "data": c.Data, "eval-data": c.EvalData} {
 		if _, err := os.Stat(path); path != "" && err != nil {
@@ -114,3 +116,24 @@ func (c Config) fault() error {
 
 func (c Config) wantsGPU() bool { return c.Device == "cuda" || c.Device == "mps" }
 func (c Config) ownModel() bool { return c.Script != "" || c.Model != nil }
+
+// token returns nil for a plain link. The file is read for each dial, since a
+// coordinator may write it at any time.
+func (c Config) token() (*link.Token, error) {
+	text := c.Token
+	if text == "" && c.TokenFile != "" {
+		data, err := os.ReadFile(c.TokenFile)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, tokenError{fmt.Errorf("reading --token-file: %w", err)}
+		}
+		text = strings.TrimSpace(string(data))
+		if text == "" {
+			return nil, fmt.Errorf("there is no join token in %s yet; the coordinator writes one in its --out as join-token", c.TokenFile)
+		}
+	}
+	token, err := link.OptionalToken(text)
+	if err != nil {
+		return nil, tokenError{fmt.Errorf("%s: %w", c.TokenFile, err)}
+	}
+	return token, nil
+}

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/torch"
-	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/wire"
@@ -20,8 +17,9 @@ import (
 // gives up on it.
 const maxCrashes = 3
 
-func (s *session) startLease(ctx context.Context, lease wire.Lease) error {
-	m, began := s.model, time.Now()
+// startLease sees to it that a lease gets its one Result, at once or from a task.
+func (s *session) startLease(ctx context.Context, m *model, lease wire.Lease) error {
+	began := time.Now()
 	codec := compress.Codec{Kind: compress.Kind(lease.Codec), Bits: int(lease.Bits), Ratio: lease.Ratio}
 	if err := codec.Validate(); err != nil {
 		return complaint{fmt.Errorf("this swarm lacks the coordinator's codec; upgrade it: %w", err), wire.CodeRefused}
@@ -29,95 +27,58 @@ func (s *session) startLease(ctx context.Context, lease wire.Lease) error {
 	if lease.Accumulation < 1 || lease.Accumulation > lease.Samples || !(lease.Feedback >= 0 && lease.Feedback <= 1) {
 		return fmt.Errorf("a lease has %d samples in %d micro-batches, and feedback %v", lease.Samples, lease.Accumulation, lease.Feedback)
 	}
-	var own dataset.Set
-	if m.data != nil {
-		if own = m.data.Train; lease.Evaluate {
-			own = m.data.Eval
-		}
-	}
-	all, err := s.pile.Take(lease.Samples, own)
-	s.lease, s.busy = lease.Lease, 0
+	s.latestLease, s.busy = lease.Lease, 0
+	all, err := s.pile.Take(lease.Samples, m.ownSamples(lease.Evaluate))
 	if err != nil {
-		_ = s.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Failed, Failure: handshake.Clip("reading its samples: " + err.Error())})
+		_ = s.out.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Failed, Failure: handshake.Clip("reading its samples: " + err.Error())})
 		return nil
 	}
-	if lease.Lease <= s.dropped || lease.Step != m.step || lease.Incarnation != s.welcome.Incarnation {
-		_ = s.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Cancelled})
+	if lease.Lease <= s.latestDropped || lease.Step != m.replica.step || lease.Incarnation != s.welcome.Incarnation {
+		_ = s.out.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Cancelled})
 		return nil
 	}
-	if !lease.Evaluate {
-		s.unsettled[lease.Lease] = lease.Samples
-	}
+
+	s.member.record.leased(lease)
 	m.batches = samples.Split(m.batches[:0], all, lease.Accumulation)
+	a := assignment{lease: lease, codec: codec, batches: m.batches, model: m, residual: &s.member.residual, write: s.out.write}
 	s.start(ctx, func(taskCtx context.Context) error {
-		result, err := s.work(taskCtx, lease, codec, began)
-		if ctx.Err() == nil { // a worker that is leaving has nothing to answer for
-			_ = s.send(result)
+		done, err := a.work(taskCtx)
+		result := s.result(taskCtx, lease, began, done, err)
+		leaving := ctx.Err() != nil // A worker that is leaving has nothing to answer for.
+		if leaving || s.out.send(result) != nil || err != nil {
+			a.residual.settle(lease.Lease, dropped)
 		}
 		return s.checkEngine(err)
 	})
 	return nil
 }
 
-// settle cancels a lease that has lost, or commits the residual of one that won.
-func (s *session) settle(m wire.Settle) error {
-	if m.Committed {
-		s.record.samples += int64(s.unsettled[m.Lease])
-	}
-	delete(s.unsettled, m.Lease)
-	switch {
-	case !m.Committed:
-		if s.dropped = max(s.dropped, m.Lease); m.Lease == s.lease {
-			s.cancel()
-		}
-	case m.Lease == s.lease:
-		if s.wait(); s.model != nil && s.model.feedback != nil {
-			s.model.feedback.Commit()
-		}
-	}
-	return nil
-}
-
-// work does a lease. It returns the answer, and the error behind any failure.
-func (s *session) work(ctx context.Context, lease wire.Lease, codec compress.Codec, began time.Time) (*wire.Result, error) {
-	m := s.model
-	task := engine.Task{Kind: engine.Evaluate, Batches: m.batches, Seed: lease.Seed}
-	up := s.newUpload(ctx, lease, codec)
-	if !lease.Evaluate {
-		task.Kind, task.Finished = engine.Train, up.queue
-	}
-	done, err := m.run(ctx, task)
-	computed := time.Now()
-	if err == nil && (math.IsNaN(done.Loss) || math.IsInf(done.Loss, 0)) {
-		err = compress.ErrNotFinite
-	}
-	if uploadErr := up.finish(err == nil && !lease.Evaluate, done.Untouched); err == nil {
-		err = uploadErr
-	}
-	m.restoreBuffers()
-
+// result puts the outcome of a lease's work, and its error, as the coordinator wants them.
+func (s *session) result(ctx context.Context, lease wire.Lease, began time.Time, done outcome, err error) *wire.Result {
+	m := s.member
 	result := &wire.Result{
 		Ticket: lease.Ticket, Samples: done.Samples, Terms: done.Terms, Loss: done.Loss, Classified: done.Classified, Correct: done.Correct,
-		MaxBatch: done.MaxBatch, Compute: computed.Sub(began), Upload: time.Since(computed),
+		MaxBatch: done.MaxBatch, Compute: done.computed.Sub(began), Upload: time.Since(done.computed),
 	}
 	switch {
 	case err == nil:
-		if s.crashes = 0; !lease.Evaluate {
+		m.crashes = 0
+		if !lease.Evaluate {
 			s.speed.Store(int64(float64(done.Samples) / max(result.Compute.Seconds(), 1e-6)))
 		}
 	case ctx.Err() != nil || errors.Is(err, errLink):
 		result.Outcome = wire.Cancelled
 	case errors.Is(err, compress.ErrNotFinite):
 		result.Outcome = wire.NotFinite
-		s.Log.Warn().Msgf("the loss or gradient of step %d is not finite", lease.Step+1)
+		s.log.Warn().Msgf("the loss or gradient of step %d is not finite", lease.Step+1)
 	default:
 		result.Outcome, result.Failure = wire.Failed, handshake.Clip(err.Error())
-		if err.Error() != s.lastFailure { // a traceback is worth reading once
-			s.Log.Error().Msgf("step %d failed: %v", lease.Step+1, err)
+		if err.Error() != m.lastFailure { // A traceback is worth reading once.
+			s.log.Error().Msgf("step %d failed: %v", lease.Step+1, err)
 		}
-		s.lastFailure = err.Error()
+		m.lastFailure = err.Error()
 	}
-	return result, err
+	return result
 }
 
 // checkEngine ends the session if a lease's error means that the engine has died.
@@ -125,9 +86,26 @@ func (s *session) checkEngine(err error) error {
 	if !errors.Is(err, torch.ErrExited) {
 		return nil
 	}
-	s.dropModel() // the next link builds another
-	if s.crashes++; s.crashes >= maxCrashes {
+	m := s.member
+	m.dropModel() // The next link builds another.
+	m.crashes++
+	if m.crashes >= maxCrashes {
 		return complaint{err, wire.CodeModelFailed}
 	}
 	return err
+}
+
+// settle takes the coordinator's word on a lease, and stops work that is no longer wanted.
+func (s *session) settle(m wire.Settle) error {
+	s.member.record.settled(m)
+	if m.Committed {
+		s.member.residual.settle(m.Lease, committed)
+		return nil
+	}
+	s.member.residual.settle(m.Lease, dropped)
+	s.latestDropped = max(s.latestDropped, m.Lease)
+	if m.Lease == s.latestLease {
+		s.cancelTask()
+	}
+	return nil
 }

@@ -2,15 +2,14 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/internal/transport/gossip"
 	"github.com/swarm/swarm/internal/transport/link"
@@ -42,23 +41,36 @@ func isTokenError(err error) bool { return errors.As(err, new(tokenError)) }
 
 // A member is one device's place in a run. It outlives its links.
 type member struct {
-	*machine
+	config  Config
+	log     zerolog.Logger
+	machine *machine // shared with the other members, and not written
 	device  device
-	name    string
-	id      string
-	threads int
+	name    string // the one that it asks for
+	id      string // see handshake.Hello.Session
 
-	model   *model // nil until a job has come, and after its engine has died
-	crashes int    // of its engine, since a lease was last done
-	record  record
-	gossip  *gossip.Node
+	record   record
+	residual residual
+	gossip   *gossip.Node // nil until a coordinator has named its gossip port
 
-	lastFailure string
+	// While a session's task runs, these belong to it.
+	frozen      frozenStore
+	model       *model // nil until a job has come, and after its engine has died
+	crashes     int    // counts the engines that have died since a lease was last done
+	lastFailure string // the error of the latest lease that failed
 }
 
+func newMember(c Config, m *machine, d device, name string) *member {
+	return &member{
+		config: c, log: c.Log, machine: m, device: d, name: name, id: rand.Text(),
+		residual: residual{log: c.Log}, frozen: frozenStore{cacheDir: c.CacheDir, log: c.Log},
+	}
+}
+
+// run dials, works and dials again, until the run is over or cannot be served.
 func (m *member) run(ctx context.Context) error {
 	defer func() {
 		m.dropModel()
+		m.frozen.close()
 		m.gossip.Close()
 	}()
 	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 1.5, RandomizationFactor: 0.5}
@@ -69,20 +81,21 @@ func (m *member) run(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, errRunOver):
-			m.Log.Info().Msg(status.Printable(m.record.farewell()))
+			m.log.Info().Msg(status.Printable(m.record.farewell()))
 			return nil
 		case errors.As(err, new(fatal)) || isTokenError(err):
 			return err
 		case joined > 0:
-			m.Log.Warn().Msgf("lost the coordinator: %v; dialling again", err)
-			if lost = time.Now(); joined > longestPause { // a link that fails at once must not spin
+			m.log.Warn().Msgf("lost the coordinator: %v; dialling again", err)
+			lost = time.Now()
+			if joined > longestPause { // A link that fails at once must not spin.
 				pauses.Reset()
 			}
-		case m.GiveUpAfter > 0 && time.Since(lost) >= m.GiveUpAfter:
-			return fmt.Errorf("gave up after %v: %w", m.GiveUpAfter, err)
+		case m.config.GiveUpAfter > 0 && time.Since(lost) >= m.config.GiveUpAfter:
+			return fmt.Errorf("gave up after %v: %w", m.config.GiveUpAfter, err)
 		case time.Since(said) >= sayWaitingEvery:
 			said = time.Now()
-			m.Log.Warn().Msgf("waiting: %v", err)
+			m.log.Warn().Msgf("waiting: %v", err)
 		}
 		if !sleep(ctx, pauses.NextBackOff()) {
 			return nil
@@ -93,12 +106,12 @@ func (m *member) run(ctx context.Context) error {
 // attempt dials the coordinator and works until the link ends. It returns how
 // long it was part of the run, and why it no longer is.
 func (m *member) attempt(ctx context.Context) (joined time.Duration, err error) {
-	token, err := m.token()
+	token, err := m.config.token()
 	if err != nil {
 		return 0, err
 	}
 	// A coordinator that has come back elsewhere is known from gossip.
-	conn, err := link.Dial(ctx, m.Coordinator, token)
+	conn, err := link.Dial(ctx, m.config.Coordinator, token)
 	for _, address := range m.gossip.Coordinators() {
 		if conn == nil {
 			conn, _ = link.Dial(ctx, address, token)
@@ -109,48 +122,30 @@ func (m *member) attempt(ctx context.Context) (joined time.Duration, err error) 
 		joined, err = newSession(m, conn, token).run(ctx)
 	}
 	if errors.Is(err, link.ErrWrongToken) {
-		err = tokenError{link.WrongToken(m.Coordinator)}
+		err = tokenError{link.WrongToken(m.config.Coordinator)}
 	}
 	return joined, err
 }
 
-// token returns nil for a plain link. The file is read for each dial, since a
-// coordinator may write it at any time.
-func (m *member) token() (*link.Token, error) {
-	text := m.Token
-	if text == "" && m.TokenFile != "" {
-		data, err := os.ReadFile(m.TokenFile)
-		if text = strings.TrimSpace(string(data)); errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
-			return nil, fmt.Errorf("there is no join token in %s yet; the coordinator writes one in its --out as join-token", m.TokenFile)
-		} else if err != nil {
-			return nil, tokenError{fmt.Errorf("reading --token-file: %w", err)}
-		}
-	}
-	token, err := link.OptionalToken(text)
-	if err != nil {
-		return nil, tokenError{fmt.Errorf("%s: %w", m.TokenFile, err)}
-	}
-	return token, nil
-}
-
 // joinGossip joins through the coordinator, from the address that reached it.
 func (m *member) joinGossip(conn *link.Conn, port int, key []byte) {
-	if m.Gossip == gossip.Off || port <= 0 || port > 0xFFFF {
+	if m.config.Gossip == gossip.Off || port <= 0 || port > 0xFFFF {
 		return
 	}
 	if m.gossip == nil {
 		local := conn.LocalAddr().AddrPort().Addr().Unmap().WithZone("")
 		config := gossip.Config{
-			ID: m.id, Self: gossip.Info{Name: m.name, Role: gossip.Worker, Profile: m.plan.Profile.String()},
-			Advertise: local, Key: key, Log: m.Log,
+			ID: m.id, Self: gossip.Info{Name: m.name, Role: gossip.Worker, Profile: m.machine.plan.Profile.String()},
+			Advertise: local, Key: key, Log: m.log,
 		}
-		config.Bind, _ = gossip.Bind(m.Gossip, local) // the setting has been checked
-		var err error
-		if m.gossip, err = gossip.Start(config); err != nil {
-			m.Log.Warn().Msgf("going on without gossip: %v", err)
+		config.Bind, _ = gossip.Bind(m.config.Gossip, local) // The setting has been checked.
+		node, err := gossip.Start(config)
+		if err != nil {
+			m.log.Warn().Msgf("going on without gossip: %v", err)
 			return
 		}
-		m.Log.Info().Msgf("gossiping at %v", m.gossip.Address())
+		m.gossip = node
+		m.log.Info().Msgf("gossiping at %v", m.gossip.Address())
 	}
 	m.gossip.Seek(netip.AddrPortFrom(conn.RemoteAddr().AddrPort().Addr().Unmap(), uint16(port)).String())
 }

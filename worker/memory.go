@@ -2,40 +2,93 @@ package worker
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/watch/status"
+	"github.com/swarm/swarm/profile"
 )
 
-// budget returns the memory for this member, mapped weights included; 0 is no cap.
-func (s *session) budget() int64 { return min(s.plan.MemoryBudget+s.frozen, s.plan.MappedBudget) }
-
-// fitMemory lowers the batch until the job fits the budget, before anything is
-// allocated.
-func (s *session) fitMemory() error {
-	spec, budget := s.welcome.Spec, s.budget()
-	needs := func() int64 { return spec.WorkerMemoryWithin(s.batch, s.threads, budget) + s.frozen }
-	for budget > 0 && needs() > budget {
-		if s.batch == 1 {
-			return fmt.Errorf("%s needs at least %s of memory, and this worker may use %s; free some, raise --max-memory, or choose a smaller model or --context",
-				status.Printable(spec.Name), humanize.IBytes(uint64(needs())), humanize.IBytes(uint64(budget)))
-		}
-		s.batch -= max(1, s.batch/8)
-	}
-	return nil
+// A demand is what a job asks of a member's memory.
+type demand struct {
+	spec     modelspec.Spec
+	device   device
+	batch    int  // as the coordinator assigned it
+	feedback bool // The coordinator has said that leases may ask for error feedback.
+	unmapped bool // The frozen weights have no file, and so take memory of their own.
 }
 
+// An allotment is how a job fits a member's memory.
+type allotment struct {
+	batch  int
+	engine int64  // the engine's budget in bytes; 0 is no cap
+	advice string // for PyTorch, which finds out for itself that the budget is too small
+
+	// maxResidual is the most weights for which a residual fits beside the engine.
+	maxResidual int64
+}
+
+// fit lowers the batch until the job fits the budget, before anything is allocated.
+// It sets room aside for a residual, unless the job would then not fit at all.
+func (d demand) fit(plan profile.Plan) (allotment, error) {
+	if plan.MemoryBudget == 0 {
+		return allotment{batch: d.batch, maxResidual: math.MaxInt64}, nil
+	}
+	layout := d.spec.Layout()
+	frozen := int64(layout.Len(engine.Frozen))
+	if d.spec.External() || d.device.torch { // PyTorch finds its own batch.
+		if d.unmapped && 2*frozen > plan.MemoryBudget { // They are held twice while they are copied to it.
+			return allotment{}, d.shortage(plan, 2*frozen, plan.MemoryBudget)
+		}
+		const stateBytes = 8 // A weight and its gradient lie in this process too.
+		return allotment{batch: d.batch, engine: plan.MemoryBudget, advice: advice(plan), maxResidual: plan.MemoryBudget / (stateBytes + residualBytes)}, nil
+	}
+
+	budget := min(plan.MemoryBudget+frozen, plan.MappedBudget)
+	if d.unmapped {
+		budget = plan.MemoryBudget
+	}
+	needs := func(batch int, within int64) int64 {
+		return d.spec.WorkerMemoryWithin(batch, d.device.threads, within) + frozen
+	}
+	a := allotment{batch: d.batch, engine: budget}
+	rest := budget - residualBytes*int64(layout.Len(engine.Trained))
+	if d.feedback && rest > 0 && needs(1, rest) <= rest {
+		a.engine = rest
+	}
+	for needs(a.batch, a.engine) > a.engine {
+		if a.batch == 1 {
+			return allotment{}, d.shortage(plan, needs(1, budget), budget)
+		}
+		a.batch -= max(1, a.batch/8)
+	}
+	a.maxResidual = (budget - needs(a.batch, a.engine)) / residualBytes
+	return a, nil
+}
+
+func (d demand) shortage(plan profile.Plan, needs, budget int64) error {
+	return fmt.Errorf("%s needs at least %s of memory, and this worker may use %s: %s, or choose a smaller model or --context",
+		status.Printable(d.spec.Name), humanize.IBytes(uint64(needs)), humanize.IBytes(uint64(budget)), advice(plan))
+}
+
+// advice names the limit that binds the budget, and what would lift it.
+func advice(plan profile.Plan) string { return plan.MemoryLimit + "; " + plan.MemoryRemedy }
+
+// tiers says where a model's tensors lie.
 func tiers(layout engine.Layout, onGPU, mapped bool) (t status.Tiers) {
 	for _, tensor := range layout {
 		switch bytes := int64(tensor.Len()) * int64(tensor.DType.Size()); {
 		case onGPU:
-			t.GPUTensors, t.GPUBytes = t.GPUTensors+1, t.GPUBytes+bytes
+			t.GPUTensors++
+			t.GPUBytes += bytes
 		case mapped && tensor.Role == engine.Frozen:
 			t.DiskTensors++
 		default:
-			t.RAMTensors, t.RAMBytes = t.RAMTensors+1, t.RAMBytes+bytes
+			t.RAMTensors++
+			t.RAMBytes += bytes
 		}
 	}
 	return t

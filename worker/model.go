@@ -12,152 +12,149 @@ import (
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/proto/handshake"
-	"github.com/swarm/swarm/internal/proto/replica"
-	"github.com/swarm/swarm/internal/watch/status"
-	"github.com/swarm/swarm/wire"
 )
+
+// A blueprint is all that decides how a model is built.
+type blueprint struct {
+	config Config
+	demand
+	memory allotment
+	seed   uint64
+	frozen *frozenStore // nil unless a built-in model has frozen weights
+}
 
 // A model is an engine built for one job, and the replica in it.
 type model struct {
-	*replica.Map
-	engine.State
-	spec   modelspec.Spec
-	seed   uint64
-	engine engine.Engine
-	ready  handshake.Ready
-	data   *dataset.Data // the worker's own copy, if it has one
-	owned  []func() error
+	spec     modelspec.Spec
+	seed     uint64
+	torch    bool
+	feedback bool // It was built for a job that may ask for error feedback.
 
-	step     int64 // noReplica unless the state is whole and known to be right
-	checksum uint64
-	buffers  []byte // the replica's: a training task may change those in State
-	version  uint64
-	partial  wire.Fetch // how far a snapshot has come
-	used     bool       // a snapshot has replaced the values it was built with
+	engine  engine.Engine
+	replica *localReplica
+	ready   handshake.Ready
+	data    *dataset.Data  // the worker's own copy, if it has one
+	owned   []func() error // what close must release
 
-	// Scratch space, kept so that a round allocates nothing large.
-	decoder  compress.Decoder
-	encoder  compress.Encoder
-	feedback *compress.Feedback
-	encoded  []byte
-	batches  []engine.Batch
+	// Scratch space is kept, so that a round allocates nothing large.
+	encoder compress.Encoder
+	encoded []byte
+	batches []engine.Batch
+}
+
+// build returns a model that is warm.
+func (b blueprint) build(ctx context.Context) (*model, error) {
+	m := &model{spec: b.spec, seed: b.seed, torch: b.device.torch, feedback: b.feedback}
+	err := b.assemble(ctx, m)
+	if err == nil {
+		err = m.warmUp(ctx, b.device.threads)
+	}
+	if err != nil {
+		m.close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (b blueprint) assemble(ctx context.Context, m *model) (err error) {
+	c := b.config
+	if c.Data != "" {
+		m.data, err = job.OpenCopy(ctx, m.spec, c.Data, c.EvalData, c.Tokenizer)
+		if err != nil {
+			return err
+		}
+		m.owned = append(m.owned, m.data.Close)
+	}
+	switch {
+	case c.Model != nil:
+		m.engine = c.Model
+	case b.device.torch:
+		m.engine, err = b.torchEngine(ctx)
+	default:
+		m.engine, err = b.nativeEngine()
+	}
+	if err != nil {
+		return err
+	}
+	if c.Model == nil {
+		m.owned = append(m.owned, m.engine.Close)
+	}
+
+	d, state := m.engine.Describe(), m.engine.State()
+	if err := d.Layout.Validate(); err != nil {
+		return err
+	}
+	if n := d.Layout.Len(engine.Trained); len(state.Weights) != n || len(state.Gradient) != n || len(state.Buffers) != d.Layout.Len(engine.Buffer) ||
+		b.frozen == nil && len(state.Frozen) != d.Layout.Len(engine.Frozen) {
+		return errors.New("the engine's State does not have the lengths that its Layout gives")
+	}
+	m.replica = newLocalReplica(d.Layout, state)
+	m.ready = handshake.Ready{Engine: d, Batch: max(b.memory.batch, d.MinBatch), Tiers: tiers(d.Layout, b.device.isGPU(), b.frozen != nil && !b.unmapped)}
+	if c.Script != "" && c.Model == nil {
+		m.ready.Script, err = torch.Fingerprint(ctx, m.engine)
+	}
+	return err
+}
+
+func (b blueprint) nativeEngine() (engine.Engine, error) {
+	o := modelspec.EngineOptions{Threads: b.device.threads, Batch: b.memory.batch, MemoryBudget: b.memory.engine}
+	if b.frozen != nil {
+		frozen, err := b.frozen.bytes()
+		if err != nil {
+			return nil, err
+		}
+		o.Frozen = frozen
+	}
+	return b.spec.NewEngine(o)
+}
+
+func (b blueprint) torchEngine(ctx context.Context) (engine.Engine, error) {
+	c, d := b.config, b.device
+	o := torch.Options{
+		Python: c.Python, Script: c.Script, Llama: b.spec.Llama, MLP: b.spec.MLP,
+		Device: d.kind, GPUUUID: d.gpu.UUID, MemoryBudget: b.memory.engine, BudgetAdvice: b.memory.advice,
+		Threads: d.threads, Seed: b.seed, Log: c.Log,
+	}
+	if d.isGPU() {
+		o.MemoryBudget = d.gpuBudget
+	}
+	if b.feedback {
+		o.ReservePerWeight = residualBytes
+	}
+	if b.frozen != nil {
+		o.FrozenPath = b.frozen.path
+	}
+	e, err := torch.Start(ctx, o)
+	if err == nil && b.frozen != nil && b.unmapped {
+		copy(e.State().Frozen, b.frozen.memory)
+		b.frozen.close()
+	}
+	return e, err
+}
+
+// serves reports whether the model was built for the job that a coordinator describes.
+func (m *model) serves(w handshake.Welcome) bool {
+	return m.spec.Diff(w.Spec) == "" && m.seed == w.Seed && (m.feedback || !w.Feedback)
+}
+
+// ownSamples returns the worker's copy of the samples that a lease numbers, or nil.
+func (m *model) ownSamples(heldOut bool) dataset.Set {
+	switch {
+	case m.data == nil:
+		return nil
+	case heldOut:
+		return m.data.Eval
+	}
+	return m.data.Train
+}
+
+func (m *model) run(ctx context.Context, task engine.Task) (engine.Result, error) {
+	task.Version = m.replica.version
+	return m.engine.Run(ctx, task)
 }
 
 func (m *model) close() {
 	for _, release := range slices.Backward(m.owned) {
 		_ = release()
 	}
-}
-
-// prepare begins building the engine, unless the one from an earlier link fits,
-// or frozen weights have to come first.
-func (s *session) prepare(ctx context.Context) error {
-	w := &s.welcome
-	if m := s.model; m != nil && m.spec.Diff(w.Spec) == "" && m.seed == w.Seed {
-		s.sendReady()
-		return nil
-	}
-	s.dropModel()
-	if !w.Spec.External() && !s.device.torch {
-		if err := s.fitMemory(); err != nil {
-			return complaint{err, wire.CodeRefused}
-		}
-	}
-	if s.frozen == 0 {
-		s.start(ctx, func(ctx context.Context) error { return s.build(ctx, "") })
-	}
-	return nil
-}
-
-// build makes the model, warms it and says so. frozen is the file of its frozen
-// weights, if it has any.
-func (s *session) build(ctx context.Context, frozen string) (err error) {
-	m := &model{spec: s.welcome.Spec, seed: s.welcome.Seed, step: noReplica, version: 1}
-	if err = s.openEngine(ctx, m, frozen); err == nil {
-		err = s.warmUp(ctx, m)
-	}
-	if err != nil {
-		m.close()
-		if ctx.Err() != nil {
-			return nil // the session has its own cause
-		}
-		if s.crashes > 0 && s.crashes < maxCrashes-1 { // what killed the last engine may pass
-			s.crashes++
-			return err
-		}
-		if s.ownModel() && (errors.As(err, new(*torch.ScriptError)) || errors.Is(err, torch.ErrExited)) {
-			return complaint{err, wire.CodeModelFailed}
-		}
-		return complaint{err, wire.CodeRefused}
-	}
-	s.model = m
-	s.Log.Info().Msgf("the engine is ready on %s, at about %s samples/s", m.ready.Engine.Device, status.Figure(m.ready.Speed))
-	s.sendReady()
-	return nil
-}
-
-func (s *session) openEngine(ctx context.Context, m *model, frozen string) (err error) {
-	if s.Data != "" {
-		if m.data, err = job.OpenCopy(ctx, m.spec, s.Data, s.EvalData, s.Tokenizer); err != nil {
-			return err
-		}
-		m.owned = append(m.owned, m.data.Close)
-	}
-	switch {
-	case s.Model != nil:
-		m.engine = s.Model
-	case s.device.torch:
-		o := torch.Options{
-			Python: s.Python, Script: s.Script, Llama: m.spec.Llama, MLP: m.spec.MLP, FrozenPath: frozen,
-			Device: s.device.kind, GPUUUID: s.device.gpu.UUID, MemoryBudget: s.plan.MemoryBudget, Threads: s.threads, Seed: m.seed, Log: s.Log,
-		}
-		if s.device.kind != "cpu" {
-			o.MemoryBudget = s.device.gpu.Budget()
-		}
-		m.engine, err = torch.Start(ctx, o)
-	default:
-		o := modelspec.EngineOptions{Threads: s.threads, Batch: s.batch, MemoryBudget: s.budget()}
-		if frozen != "" {
-			o.Frozen, err = m.mapFile(frozen)
-		}
-		if err == nil {
-			m.engine, err = m.spec.NewEngine(o)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if s.Model == nil {
-		m.owned = append(m.owned, m.engine.Close)
-	}
-
-	d := m.engine.Describe()
-	if err := d.Layout.Validate(); err != nil {
-		return err
-	}
-	m.Map, m.State = replica.NewMap(d.Layout), m.engine.State()
-	if n := d.Layout.Len(engine.Trained); len(m.Weights) != n || len(m.Gradient) != n || len(m.Buffers) != d.Layout.Len(engine.Buffer) ||
-		frozen == "" && len(m.Frozen) != d.Layout.Len(engine.Frozen) {
-		return errors.New("the engine's State does not have the lengths that its Layout gives")
-	}
-	m.buffers = slices.Clone(m.Buffers)
-	m.ready = handshake.Ready{Engine: d, Batch: max(s.batch, d.MinBatch), Tiers: tiers(d.Layout, s.device.kind != "cpu", frozen != ""), Warnings: s.warnings}
-	if s.Script != "" && s.Model == nil {
-		m.ready.Script, err = torch.Fingerprint(ctx, m.engine)
-	}
-	return err
-}
-
-func (m *model) run(ctx context.Context, task engine.Task) (engine.Result, error) {
-	task.Version = m.version
-	return m.engine.Run(ctx, task)
-}
-
-func (s *session) sendReady() {
-	ready := s.model.ready
-	ready.Step, ready.Checksum = s.model.step, s.model.checksum
-	if address := s.gossip.Address(); address.IsValid() {
-		ready.Gossip = address.String()
-	}
-	_ = s.send(&wire.Ready{JSON: handshake.Encode(ready)})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/wire"
 )
 
 // A record is what a member knows of its run. It lasts from link to link.
@@ -11,11 +12,13 @@ type record struct {
 	run   string // empty under a coordinator of the first release, which names no run
 	epoch int64  // the highest that this member has served
 	name  string // the one that the run knows this member by
-	over  bool   // the run had ended before the latest link
+	over  bool   // The run had ended before the latest link.
 
 	// samples counts the training samples that the run has credited to name. If the
 	// run is unnamed, it counts only those that this process has seen committed.
 	samples int64
+
+	unsettled map[int64]int // the samples of each training lease that this link has begun and not settled
 }
 
 // update takes in a new link's welcome. It reports whether that is for another run
@@ -28,10 +31,26 @@ func (r *record) update(w handshake.Welcome) (another, older bool) {
 	older = w.Epoch < r.epoch
 	r.epoch = max(r.epoch, w.Epoch)
 	r.name, r.over = w.Name, w.Over
+	r.unsettled = map[int64]int{}
 	if r.run != "" {
 		r.samples = w.Samples
 	}
 	return another, older
+}
+
+// leased notes a lease that the member has begun.
+func (r *record) leased(lease wire.Lease) {
+	if !lease.Evaluate {
+		r.unsettled[lease.Lease] = lease.Samples
+	}
+}
+
+// settled counts the samples of a lease if it was committed.
+func (r *record) settled(s wire.Settle) {
+	if s.Committed {
+		r.samples += int64(r.unsettled[s.Lease])
+	}
+	delete(r.unsettled, s.Lease)
 }
 
 // farewell says what the member did, once the run is over.

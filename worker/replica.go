@@ -2,71 +2,109 @@ package worker
 
 import (
 	"bytes"
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"slices"
 
+	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/raw"
 	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/wire"
 )
 
-const noReplica = -1
+// noStep is the step of a replica that is not whole, or not known to be right.
+const noStep = -1
 
-// A fetching is offered content on its way to its place.
-type fetching struct {
-	left    int64
-	to      io.Writer
-	done    func(context.Context) error
-	release func() // may be nil
+// A localReplica is this worker's copy of the run's weights and buffers. It lies in
+// the engine's own memory, and only a snapshot or a delta moves it.
+type localReplica struct {
+	*replica.Map
+	state engine.State
+
+	// buffers are the replica's own, since a training task may change those in state.
+	buffers []byte
+
+	step     int64
+	checksum uint64
+	version  uint64     // see engine.Task.Version
+	partial  wire.Fetch // how far a snapshot has come
+	replaced bool       // A snapshot has replaced the values that the engine was built with.
+	decoder  compress.Decoder
 }
 
-func (f *fetching) close() {
-	if f != nil && f.release != nil {
-		f.release()
-		f.release = nil
-	}
+func newLocalReplica(layout engine.Layout, state engine.State) *localReplica {
+	return &localReplica{Map: replica.NewMap(layout), state: state, buffers: slices.Clone(state.Buffers), step: noStep, version: 1}
 }
 
-// offered fetches whatever part of the content this worker lacks.
-func (s *session) offered(ctx context.Context, offer wire.Offer) (err error) {
-	s.wait()
-	s.fetching.close()
-	switch m := s.model; {
-	case offer.Frozen && m == nil:
-		s.fetching, err = s.fetchBase(ctx, offer)
-	case m == nil:
-		err = errors.New("a snapshot came before the engine was ready")
-	case offer.Frozen:
-		s.fetching, err = m.fetchFrozen(offer)
-	default:
-		s.fetching, err = s.fetchSnapshot(offer)
+// parts returns the memory that a snapshot fills, in the snapshot's order.
+func (r *localReplica) parts() [][]byte { return [][]byte{raw.Bytes(r.state.Weights), r.buffers} }
+
+// openSnapshot returns a writer straight into the replica, and how many bytes it has
+// taken already: a snapshot that a link left unfinished resumes if it is offered again.
+func (r *localReplica) openSnapshot(offer wire.Offer) (w io.Writer, have int64, err error) {
+	if want := replica.Size(r.Layout); offer.Size != want {
+		return nil, 0, fmt.Errorf("a snapshot has %d bytes, not %d", offer.Size, want)
 	}
-	if err != nil {
-		return err
+	r.step, r.replaced = noStep, true
+	if r.partial.ID != offer.ID {
+		r.partial = wire.Fetch{ID: offer.ID}
 	}
-	_ = s.send(&wire.Fetch{ID: offer.ID, Offset: offer.Size - s.fetching.left})
-	return s.chunk(ctx, nil)
+	return filler{r.parts(), &r.partial.Offset}, r.partial.Offset, nil
 }
 
-func (s *session) chunk(ctx context.Context, data []byte) error {
-	f := s.fetching
-	if f == nil || int64(len(data)) > f.left {
-		return errors.New("more came than was fetched")
+func (r *localReplica) applyPiece(piece wire.Piece) error {
+	r.step, r.partial = noStep, wire.Fetch{}
+	if piece.Index >= len(r.Pieces) {
+		return fmt.Errorf("a delta has piece %d of %d", piece.Index, len(r.Pieces))
 	}
-	if _, err := f.to.Write(data); err != nil {
-		return err
+	return r.decoder.ApplyDelta(r.Pieces[piece.Index].Of(r.state.Weights), piece.Data)
+}
+
+func (r *localReplica) applyBuffer(b wire.Buffer) error {
+	r.step, r.partial = noStep, wire.Fetch{}
+	if b.Offset > len(r.buffers) || len(b.Data) > len(r.buffers)-b.Offset {
+		return errors.New("a delta reaches past the buffers' end")
 	}
-	if f.left -= int64(len(data)); f.left > 0 {
-		return nil
+	copy(r.buffers[b.Offset:], b.Data)
+	return nil
+}
+
+// endSnapshot takes the replica to be at step. The coordinator judges its checksum.
+func (r *localReplica) endSnapshot(step int64) {
+	copy(r.state.Buffers, r.buffers)
+	r.step, r.partial = step, wire.Fetch{}
+	r.checksum = replica.Checksum(r.state.Weights, r.buffers)
+	r.version++
+}
+
+// endDelta reports whether the delta gave the checksum that it should have. A
+// replica that differs takes no lease, and is sent a snapshot.
+func (r *localReplica) endDelta(end wire.DeltaEnd) bool {
+	r.endSnapshot(end.Step)
+	if r.checksum != end.Checksum {
+		r.step = noStep
 	}
-	defer f.close()
-	s.fetching = nil
-	return f.done(ctx)
+	return r.checksum == end.Checksum
+}
+
+// changedBuffers returns the buffer tensors that the last task changed.
+func (r *localReplica) changedBuffers() (tensors []int) {
+	for i, span := range r.Spans {
+		if r.Layout[i].Role == engine.Buffer && !bytes.Equal(r.state.Buffers[span.Start:span.End], r.buffers[span.Start:span.End]) {
+			tensors = append(tensors, i)
+		}
+	}
+	return tensors
+}
+
+// restoreBuffers undoes a task's changes.
+func (r *localReplica) restoreBuffers() {
+	if !bytes.Equal(r.state.Buffers, r.buffers) {
+		copy(r.state.Buffers, r.buffers)
+		r.version++
+	}
 }
 
 // A filler writes into memory that is in parts, from an offset on.
@@ -79,105 +117,9 @@ func (f filler) Write(p []byte) (int, error) {
 	n, skip := 0, *f.offset
 	for _, part := range f.parts {
 		from := min(skip, int64(len(part)))
-		n, skip = n+copy(part[from:], p[n:]), skip-from
+		n += copy(part[from:], p[n:])
+		skip -= from
 	}
 	*f.offset += int64(n)
 	return n, nil
-}
-
-// fetchSnapshot streams straight into the replica. If the link fails, the next
-// one carries on from there, as long as the same snapshot is offered.
-func (s *session) fetchSnapshot(offer wire.Offer) (*fetching, error) {
-	m := s.model
-	parts := [][]byte{raw.Bytes(m.Weights), m.buffers}
-	if want := int64(len(parts[0])) + int64(len(parts[1])); offer.Size != want {
-		return nil, fmt.Errorf("a snapshot has %d bytes, not %d", offer.Size, want)
-	}
-	if m.step, m.used = noReplica, true; m.partial.ID != offer.ID {
-		m.partial = wire.Fetch{ID: offer.ID}
-	}
-	return &fetching{left: offer.Size - m.partial.Offset, to: filler{parts, &m.partial.Offset}, done: func(context.Context) error {
-		m.partial = wire.Fetch{}
-		return s.acknowledge(offer.Step, nil) // the coordinator judges a snapshot's checksum
-	}}, nil
-}
-
-// fetchFrozen gives a script's frozen tensors the first worker's values.
-func (m *model) fetchFrozen(offer wire.Offer) (*fetching, error) {
-	f := &fetching{to: filler{[][]byte{m.Frozen}, new(int64)}, done: func(context.Context) error {
-		m.version++
-		return nil
-	}}
-	switch {
-	case !m.spec.External(): // it was built on them
-	case offer.Size != int64(len(m.Frozen)):
-		return nil, fmt.Errorf("the frozen tensors have %d bytes, not %d", offer.Size, len(m.Frozen))
-	case sha256.Sum256(m.Frozen) != offer.ID:
-		f.left = offer.Size
-	}
-	return f, nil
-}
-
-// supply sends the model's first values to a coordinator that has none.
-func (s *session) supply() error {
-	for _, part := range [][]byte{raw.Bytes(s.model.Weights), s.model.buffers, s.model.Frozen} {
-		for ; len(part) > 0; part = part[min(len(part), wire.ChunkBytes):] {
-			if s.send(&wire.Chunk{Data: part[:min(len(part), wire.ChunkBytes)]}) != nil {
-				return nil
-			}
-		}
-	}
-	return nil
-}
-
-func (m *model) applyPiece(piece wire.Piece) error {
-	m.step, m.partial = noReplica, wire.Fetch{}
-	if piece.Index >= len(m.Pieces) {
-		return fmt.Errorf("a delta has piece %d of %d", piece.Index, len(m.Pieces))
-	}
-	return m.decoder.ApplyDelta(m.Pieces[piece.Index].Of(m.Weights), piece.Data)
-}
-
-func (m *model) applyBuffer(b wire.Buffer) error {
-	m.step, m.partial = noReplica, wire.Fetch{}
-	if b.Offset > len(m.buffers) || len(b.Data) > len(m.buffers)-b.Offset {
-		return errors.New("a delta reaches past the buffers' end")
-	}
-	copy(m.buffers[b.Offset:], b.Data)
-	return nil
-}
-
-// acknowledge ends a snapshot, or a delta that should have given the checksum
-// want. A replica that differs takes no lease, and is sent a snapshot.
-func (s *session) acknowledge(step int64, want *uint64) error {
-	m, began := s.model, time.Now()
-	copy(m.Buffers, m.buffers)
-	m.step, m.checksum = step, replica.Checksum(m.Weights, m.buffers)
-	m.version++
-	if want != nil && *want != m.checksum {
-		s.Log.Warn().Msgf("this copy of the weights differs from the coordinator's at step %d", step)
-		m.step = noReplica
-	}
-	s.step.Store(step)
-	_ = s.send(&wire.Replica{Step: step, Checksum: m.checksum, Busy: s.busy + time.Since(began)})
-	s.busy = 0
-	return nil
-}
-
-// changedBuffers returns the buffer tensors that the last task changed.
-func (m *model) changedBuffers() (tensors []int) {
-	for i, span := range m.Spans {
-		if m.Layout[i].Role == engine.Buffer && !bytes.Equal(m.Buffers[span.Start:span.End], m.buffers[span.Start:span.End]) {
-			tensors = append(tensors, i)
-		}
-	}
-	return tensors
-}
-
-// restoreBuffers undoes a task's changes: only a delta moves the replica.
-func (m *model) restoreBuffers() {
-	if !bytes.Equal(m.Buffers, m.buffers) {
-		copy(m.Buffers, m.buffers)
-		m.version++
-	}
 }

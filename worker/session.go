@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/internal/proto/samples"
@@ -21,100 +23,110 @@ import (
 
 const (
 	readLoadEvery = 5 * time.Second
-	minTimeout    = 100 * time.Millisecond
-	minPulse      = 20 * time.Millisecond
+
+	// These are floors under what a coordinator asks for.
+	minTimeout = 100 * time.Millisecond
+	minPulse   = 20 * time.Millisecond
 )
 
 // A session is one link. Its own goroutine reads, and may start one task beside
 // that: building the engine, or a lease. The task owns the model until wait
 // returns, so a frame that needs the model waits, and one that cancels does not.
 type session struct {
-	*member
-	conn    *link.Conn
-	token   *link.Token
-	in      *wire.Reader
-	welcome handshake.Welcome
-	frozen  int64 // bytes of a built-in model's frozen weights
-	batch   int   // as assigned
-	end     context.CancelCauseFunc
+	member *member
+	log    zerolog.Logger
+	conn   *link.Conn
+	token  *link.Token
+	in     *wire.Reader
+	out    *sender
+	end    context.CancelCauseFunc
 
-	*sender
-	working atomic.Int32 // counts the task, and the reader while it acts on a frame
+	welcome   handshake.Welcome
+	blueprint blueprint
 
-	task      sync.WaitGroup
-	cancel    context.CancelFunc // the task's
-	lease     int64              // the latest that was started
-	unsettled map[int64]int      // the samples of each training lease that has been started and not settled
-	dropped   int64              // the latest that the coordinator does not want
+	task       sync.WaitGroup
+	cancelTask context.CancelFunc
+	working    atomic.Int32 // counts the task, and the reader while it acts on a frame
 
-	pile     samples.Pile
-	piece    wire.Piece
-	fetching *fetching
-	busy     time.Duration // not reading, since the last acknowledgement
+	// These are the reader's own.
+	latestLease   int64 // the latest that has come
+	latestDropped int64 // the latest that the coordinator does not want
+	pile          samples.Pile
+	piece         wire.Piece
+	transfer      *transfer     // nil unless chunks are due
+	busy          time.Duration // spent not reading, since the last acknowledgement
 
-	// For gossip.
+	// Gossip passes on the replica's step, and the samples a second of the last lease.
 	step, speed atomic.Int64
 }
 
 func newSession(m *member, conn *link.Conn, token *link.Token) *session {
-	return &session{member: m, conn: conn, token: token, in: wire.NewReader(conn), sender: newSender(conn), unsettled: map[int64]int{}, cancel: func() {}}
+	return &session{member: m, log: m.log, conn: conn, token: token, in: wire.NewReader(conn), out: newSender(conn), cancelTask: func() {}}
 }
 
-// run returns how long the session was part of the run, and why it ended.
-func (s *session) run(parent context.Context) (joined time.Duration, err error) {
-	ctx, end := context.WithCancelCause(parent)
-	s.end = end
-	defer end(nil)
-	var hangingUp sync.WaitGroup
-	defer hangingUp.Wait()
-	hangingUp.Go(func() {
-		<-ctx.Done()
-		timer := time.AfterFunc(lastWords, func() { _ = s.conn.Close() })
-		defer timer.Stop()
-		if c, ok := errors.AsType[complaint](context.Cause(ctx)); ok {
-			_ = s.send(handshake.Error(c.code, c.Error()))
-		} else if parent.Err() != nil {
-			_ = s.send(wire.Empty(wire.TypeDeregister))
-		}
-		_ = s.conn.Close()
-	})
-
-	if err = s.register(); err == nil {
-		began := time.Now()
-		var beating sync.WaitGroup
-		beating.Go(func() { s.beat(ctx) })
-		if s.welcome.Pulse > 0 {
-			interval := max(s.welcome.Pulse, minPulse)
-			beating.Go(func() {
-				s.pulse(ctx, interval, func() bool { return s.working.Load() > 0 || s.conn.Quiet() < interval })
-			})
-		}
-		if !s.welcome.Over {
-			err = s.prepare(ctx)
-		}
-		for err == nil {
-			err = s.frame(ctx)
-		}
-		end(err)
-		s.task.Wait()
-		beating.Wait()
-		s.fetching.close()
-		joined = time.Since(began)
-	}
-	end(err)
-	if err = context.Cause(ctx); joined > 0 && errors.Is(err, io.EOF) {
-		err = errors.New("it closed the link")
-	}
-	return joined, err
-}
-
-// A complaint is a failure on this side that the coordinator should hear of.
+// A complaint is a failure on this side that the coordinator should hear of. It is fatal.
 type complaint struct {
 	error
 	code wire.Code
 }
 
 func (c complaint) Unwrap() error { return fatal{c.error} }
+
+// run returns how long the session was part of the run, and why it ended.
+func (s *session) run(parent context.Context) (joined time.Duration, err error) {
+	ctx, end := context.WithCancelCause(parent)
+	s.end = end
+	var hangingUp sync.WaitGroup
+	defer hangingUp.Wait()
+	hangingUp.Go(func() {
+		<-ctx.Done()
+		s.hangUp(context.Cause(ctx), parent.Err() != nil)
+	})
+
+	if err := s.register(); err != nil {
+		end(err)
+		return 0, context.Cause(ctx)
+	}
+	began := time.Now()
+	s.serve(ctx)
+	err = context.Cause(ctx)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the link")
+	}
+	return max(time.Since(began), 1), err
+}
+
+// serve acts on frames until the session ends, and then waits for all that it started.
+func (s *session) serve(ctx context.Context) {
+	var signs sync.WaitGroup
+	signs.Go(func() { s.beat(ctx) })
+	if s.welcome.Pulse > 0 {
+		interval := max(s.welcome.Pulse, minPulse)
+		active := func() bool { return s.working.Load() > 0 || s.conn.Quiet() < interval }
+		signs.Go(func() { s.out.pulse(ctx, interval, active) })
+	}
+	err := s.prepare(ctx)
+	for err == nil {
+		err = s.frame(ctx)
+	}
+	s.end(err)
+	s.task.Wait()
+	signs.Wait()
+	s.member.frozen.release()
+	s.member.residual.linkEnded()
+}
+
+// hangUp says why the link ends, if the reason is on this side, and closes it.
+func (s *session) hangUp(cause error, leaving bool) {
+	timer := time.AfterFunc(lastWords, func() { _ = s.conn.Close() })
+	defer timer.Stop()
+	if c, ok := errors.AsType[complaint](cause); ok {
+		_ = s.out.send(handshake.Error(c.code, c.Error()))
+	} else if leaving {
+		_ = s.out.send(wire.Empty(wire.TypeDeregister))
+	}
+	_ = s.conn.Close()
+}
 
 // frame reads one frame and acts on it.
 func (s *session) frame(ctx context.Context) error {
@@ -132,7 +144,7 @@ func (s *session) frame(ctx context.Context) error {
 	case wire.TypeNotice:
 		var m wire.Notice
 		return s.decode(&m, handshake.MaxControl, func() error {
-			s.Log.Info().Msg(status.Printable(string(m.Text)))
+			s.log.Info().Msg(status.Printable(string(m.Text)))
 			return nil
 		})
 	case wire.TypeSettle:
@@ -143,50 +155,47 @@ func (s *session) frame(ctx context.Context) error {
 		return s.decode(&m, handshake.MaxControl, func() error { return s.offered(ctx, m) })
 	case wire.TypeChunk:
 		var m wire.Chunk
-		return s.decode(&m, replica.MaxPieceFrame, func() error { return s.chunk(ctx, m.Data) })
+		return s.decode(&m, replica.MaxPieceFrame, func() error { return s.chunk(m.Data) })
 	case wire.TypeSamples:
 		var m wire.Samples
 		return s.decode(&m, samples.MaxFrame(s.pile.Format), func() error { return s.pile.Add(&m) })
 	case wire.TypeFetch, wire.TypePiece, wire.TypeBuffer, wire.TypeDeltaEnd, wire.TypeLease:
-		if s.wait(); s.model == nil {
-			return fmt.Errorf("%v came before the engine was ready", t)
-		}
 		return s.modelFrame(ctx, t)
 	case wire.TypeHeartbeatAck:
 	default:
-		s.Log.Debug().Msgf("skipped unknown %v", t)
+		s.log.Debug().Msgf("skipped unknown %v", t)
 	}
 	return nil
 }
 
-// modelFrame acts on a frame that needs the model, which no task now has.
+// modelFrame acts on a frame that needs the model, once no task has it.
 func (s *session) modelFrame(ctx context.Context, t wire.Type) error {
+	s.wait()
+	model := s.member.model
+	if model == nil {
+		return fmt.Errorf("%v came before the engine was ready", t)
+	}
 	switch t {
 	case wire.TypePiece:
-		if err := s.in.Decode(&s.piece, replica.MaxPieceFrame); err != nil {
-			return err
-		}
-		defer s.busySince(time.Now())
-		if err := s.model.applyPiece(s.piece); err != nil { // the checksum will differ, and bring a snapshot
-			s.Log.Warn().Msgf("cannot apply a delta: %v", err)
-		}
-		return nil
+		return s.decode(&s.piece, replica.MaxPieceFrame, func() error {
+			defer s.busySince(time.Now())
+			if err := model.replica.applyPiece(s.piece); err != nil { // The checksum will differ, and bring a snapshot.
+				s.log.Warn().Msgf("cannot apply a delta: %v", err)
+			}
+			return nil
+		})
 	case wire.TypeBuffer:
 		var m wire.Buffer
-		return s.decode(&m, replica.MaxPieceFrame, func() error { return s.model.applyBuffer(m) })
+		return s.decode(&m, replica.MaxPieceFrame, func() error { return model.replica.applyBuffer(m) })
 	case wire.TypeDeltaEnd:
 		var m wire.DeltaEnd
-		return s.decode(&m, handshake.MaxControl, func() error { return s.acknowledge(m.Step, &m.Checksum) })
+		return s.decode(&m, handshake.MaxControl, func() error { return s.endDelta(model.replica, m) })
 	case wire.TypeLease:
 		var m wire.Lease
-		return s.decode(&m, handshake.MaxControl, func() error { return s.startLease(ctx, m) })
+		return s.decode(&m, handshake.MaxControl, func() error { return s.startLease(ctx, model, m) })
+	default:
+		return s.supply(ctx, model.replica)
 	}
-	if s.model.used && s.Model == nil {
-		s.dropModel() // the next link builds another
-		return errors.New("it has begun a new run, which needs the script's first weights")
-	}
-	s.start(ctx, func(context.Context) error { return s.supply() })
-	return nil
 }
 
 func (s *session) decode(m wire.Message, limit int, act func() error) error {
@@ -199,7 +208,7 @@ func (s *session) decode(m wire.Message, limit int, act func() error) error {
 // start runs a task. Its error ends the session.
 func (s *session) start(ctx context.Context, task func(context.Context) error) {
 	ctx, cancel := context.WithCancel(ctx)
-	s.cancel = cancel
+	s.cancelTask = cancel
 	s.working.Add(1)
 	s.task.Go(func() {
 		defer s.working.Add(-1)
@@ -210,6 +219,7 @@ func (s *session) start(ctx context.Context, task func(context.Context) error) {
 	})
 }
 
+// wait returns once no task is running.
 func (s *session) wait() {
 	defer s.busySince(time.Now())
 	s.task.Wait()
@@ -220,12 +230,14 @@ func (s *session) busySince(began time.Time) { s.busy += time.Since(began) }
 // beat sends vitals until ctx ends.
 func (s *session) beat(ctx context.Context) {
 	var load profile.Load
-	for read := (time.Time{}); ; {
+	var read time.Time
+	for {
 		if time.Since(read) >= readLoadEvery {
-			load, read = profile.ReadLoad(ctx, s.device.gpu.UUID), time.Now()
-			s.gossip.SetLoad(gossip.Load{Step: s.step.Load(), SamplesPerSecond: int(s.speed.Load()), Celsius: int(load.Celsius)})
+			load = profile.ReadLoad(ctx, s.member.device.gpu.UUID)
+			read = time.Now()
+			s.member.gossip.SetLoad(gossip.Load{Step: s.step.Load(), SamplesPerSecond: int(s.speed.Load()), Celsius: int(load.Celsius)})
 		}
-		_ = s.send(&wire.Vitals{ProcessBytes: load.ProcessBytes, Celsius: float32(load.Celsius), GPULoad: float32(load.GPULoad), Throttled: load.Throttled})
+		_ = s.out.send(&wire.Vitals{ProcessBytes: load.ProcessBytes, Celsius: float32(load.Celsius), GPULoad: float32(load.GPULoad), Throttled: load.Throttled})
 		if !sleep(ctx, s.welcome.Timeout/handshake.BeatsPerTimeout) {
 			return
 		}

@@ -4,45 +4,33 @@ import (
 	"context"
 	"errors"
 
-	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/wire"
 )
 
 var errLink = errors.New("the link has failed")
 
-// An upload encodes and sends each tensor's gradient as the engine finishes it.
-// It reads the engine's own memory and waits for the link, so it buffers nothing.
+// An upload encodes and sends each trained tensor as soon as its values are final.
+// It reads them where they lie and waits for the link, so it buffers nothing.
 type upload struct {
-	*session
-	codec    compress.Codec
-	seed     uint64
-	feedback *compress.Feedback // nil if no residual is kept
+	assignment
+	values []float32 // shaped as the weights
 
-	queued  []bool
+	queued  []bool // by tensor
 	tensors chan int
 	stop    context.CancelFunc
 	sent    chan error
 }
 
-func (s *session) newUpload(ctx context.Context, lease wire.Lease, codec compress.Codec) *upload {
-	m := s.model
-	u := &upload{
-		session: s, codec: codec, seed: lease.Seed,
-		queued: make([]bool, len(m.Layout)), tensors: make(chan int, len(m.Layout)), sent: make(chan error, 1),
-	}
-	if m.feedback == nil && lease.Feedback > 0 && codec.Kind != compress.None {
-		m.feedback = compress.NewFeedback(len(m.Weights), lease.Feedback)
-	}
-	if m.feedback != nil {
-		if m.feedback.Discard(); lease.Feedback > 0 {
-			u.feedback = m.feedback
-		}
-	}
-	ctx, u.stop = context.WithCancel(ctx)
+// startUpload returns an upload that must be ended, by finish or abandon.
+func startUpload(ctx context.Context, a assignment, values []float32) *upload {
+	n := len(a.model.replica.Layout)
+	ctx, stop := context.WithCancel(ctx)
+	u := &upload{assignment: a, values: values, queued: make([]bool, n), tensors: make(chan int, n), stop: stop, sent: make(chan error, 1)}
 	go func() { u.sent <- u.sendTensors(ctx) }()
 	return u
 }
 
+// queue says that a tensor's values are final. It never blocks.
 func (u *upload) queue(tensor int) {
 	if !u.queued[tensor] {
 		u.queued[tensor] = true
@@ -50,12 +38,16 @@ func (u *upload) queue(tensor int) {
 	}
 }
 
-// finish sends the rest if the task gave a gradient, and stops at once if not.
-func (u *upload) finish(whole bool, untouched []int) error {
+// abandon stops after the piece in hand.
+func (u *upload) abandon() {
+	u.stop()
+	close(u.tensors)
+	<-u.sent
+}
+
+// finish sends the remaining tensors, except the untouched ones, and then the buffers that have changed.
+func (u *upload) finish(untouched []int) error {
 	defer u.stop()
-	if !whole {
-		u.stop()
-	}
 	for _, tensor := range untouched {
 		u.queued[tensor] = true
 	}
@@ -63,37 +55,34 @@ func (u *upload) finish(whole bool, untouched []int) error {
 		u.queue(tensor)
 	}
 	close(u.tensors)
-	if err := <-u.sent; !whole {
-		return nil
-	} else if err != nil {
+	if err := <-u.sent; err != nil {
 		return err
 	}
-	for _, tensor := range u.model.changedBuffers() {
-		if u.model.WriteBuffer(u.write, tensor, u.model.Buffers) != nil {
+	r := u.model.replica
+	for _, tensor := range r.changedBuffers() {
+		if r.WriteBuffer(u.write, tensor, r.state.Buffers) != nil {
 			return errLink
 		}
 	}
 	return nil
 }
 
-func (u *upload) sendTensors(ctx context.Context) (err error) {
-	m := u.model
+func (u *upload) sendTensors(ctx context.Context) error {
+	m, code := u.model, u.residual.begin(u.lease, u.codec)
 	var frame wire.Piece
 	for tensor := range u.tensors {
-		for i, end := m.PiecesOf(tensor); i < end; i++ {
+		for i, end := m.replica.PiecesOf(tensor); i < end; i++ {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			piece, seed := m.Pieces[i], u.seed+uint64(i)*0xBF58476D1CE4E5B9
-			if u.feedback != nil {
-				m.encoded, err = u.feedback.Append(&m.encoder, m.encoded[:0], u.codec, piece.Start, piece.Of(m.Gradient), seed)
-			} else {
-				m.encoded, err = m.encoder.Append(m.encoded[:0], u.codec, piece.Of(m.Gradient), seed)
-			}
+			piece, seed := m.replica.Pieces[i], u.lease.Seed+uint64(i)*0xBF58476D1CE4E5B9
+			encoded, err := code(&m.encoder, m.encoded[:0], u.codec, piece.Start, piece.Of(u.values), seed)
 			if err != nil {
 				return err
 			}
-			if frame = (wire.Piece{Index: i, Data: m.encoded}); u.write(&frame) != nil {
+			m.encoded = encoded
+			frame = wire.Piece{Index: i, Data: encoded}
+			if u.write(&frame) != nil {
 				return errLink
 			}
 		}

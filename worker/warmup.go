@@ -18,11 +18,11 @@ const (
 
 // warmUp runs the engine until its speed is known, so that no round waits for a
 // cold start and the first lease is about right.
-func (s *session) warmUp(ctx context.Context, m *model) error {
-	const coldStart = time.Second // a first task under this is not worth believing
+func (m *model) warmUp(ctx context.Context, threads int) error {
+	const coldStart = time.Second // A first task shorter than this is mostly start-up.
 	d, batch := m.ready.Engine, m.ready.Batch
 	var blanks []engine.Sample
-	for n, first := max(d.MinBatch, min(batch, s.threads), 1), true; ; first = false {
+	for n, first := max(d.MinBatch, min(batch, threads), 1), true; ; first = false {
 		for len(blanks) < n {
 			blank := engine.Sample{Number: int64(len(blanks)) % max(d.TrainSamples, 1)}
 			m.spec.Format.Blank(&blank)
@@ -32,14 +32,14 @@ func (s *session) warmUp(ctx context.Context, m *model) error {
 		began := time.Now()
 		_, err := m.run(ctx, engine.Task{Batches: samples.Split(nil, blanks, count)})
 		took := max(time.Since(began), time.Microsecond)
-		m.restoreBuffers()
+		m.replica.restoreBuffers()
 		m.ready.Speed = float64(n) / took.Seconds()
 		switch {
-		case ctx.Err() != nil || errors.Is(err, torch.ErrExited) || err != nil && !s.ownModel():
+		case ctx.Err() != nil || errors.Is(err, torch.ErrExited) || err != nil && !m.spec.External():
 			return errors.Join(err, ctx.Err())
-		case err != nil: // if it is more than these samples, leases will tell everyone
+		case err != nil: // If the fault goes beyond these samples, leases will report it to everyone.
 			return nil
-		case first && (took < coldStart || s.device.torch):
+		case first && (took < coldStart || m.torch): // Time the same task again.
 		case took >= warmUpTime || n >= warmUpSamples:
 			return nil
 		default:

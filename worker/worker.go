@@ -1,27 +1,39 @@
 // Package worker lends a machine to a coordinator.
 //
 // A worker holds a replica of the weights, a gradient and activations, and
-// nothing that is worth saving. Its parts, from the outside in:
+// nothing that is worth saving. Three loops, one inside the other, drive it:
 //
-//	worker.go   examines the machine, and starts a member for each device
-//	member.go   dials, and dials again, keeping the engine and the replica
-//	register.go opens a link, and learns the job
-//	session.go  one link: reads frames, and runs one task at a time beside that
-//	replica.go  takes snapshots and deltas
-//	lease.go    computes a gradient
-//	upload.go   sends it while the backward pass goes on
+//	worker.go    one run after another, with a member for each device
+//	member.go    one link after another, keeping the model between them
+//	session.go   one frame after another, with one task at a time beside that
+//
+// A session has three kinds of business, and a file for each:
+//
+//	join.go      learns the job, and has the model built
+//	fetch.go     takes in frozen weights and snapshots
+//	lease.go     starts, answers and settles leases; work.go has each kind's work
+//
+// The other files are parts that own their state, and know nothing of sessions:
+//
+//	machine.go   the hardware, and the devices that are worth using
+//	memory.go    how a job fits the memory budget
+//	model.go     the engine, which warmup.go times
+//	replica.go   the weights, which snapshots and deltas move
+//	frozen.go    a built-in model's frozen weights, in the cache or in memory
+//	upload.go    a gradient, sent while the backward pass goes on
+//	residual.go  what lossy codecs have left unsent
+//	record.go    the run's id and epoch, and the samples done
+//	sender.go    the link's writing end, and the pulse
 package worker
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/swarm/swarm/internal/watch/status"
+	"github.com/swarm/swarm/internal/compute/torch"
 	"github.com/swarm/swarm/profile"
 )
 
@@ -59,61 +71,28 @@ func Run(ctx context.Context, config Config) error {
 	}
 }
 
-// A machine is what a worker's members share.
-type machine struct {
-	Config
-	hardware profile.Hardware
-	plan     profile.Plan // with the flags applied
-	warnings []string     // for the coordinator too
-}
-
 // join takes part in one run. The machine is examined anew for each, since what
 // is free changes.
 func join(ctx context.Context, c Config) error {
-	m := &machine{Config: c, hardware: profile.Detect(ctx)}
-	m.plan = profile.SafeUse(m.hardware)
-	m.applyFlags()
-	devices := m.devices(ctx)
+	m := newMachine(c, profile.Detect(ctx))
+	devices, err := m.devices(ctx, torch.TryGPU)
 	for _, warning := range m.warnings {
 		c.Log.Warn().Msg(warning)
+	}
+	if err != nil {
+		return err
 	}
 
 	// A member that fails leaves the others to carry on.
 	var members errgroup.Group
 	for i, d := range devices {
-		mem := &member{machine: m, device: d, name: c.Name, id: rand.Text(), threads: max(1, m.plan.Threads/len(devices))}
+		name := c.Name
 		if len(devices) > 1 {
-			mem.name = fmt.Sprintf("%.56s-gpu%d", c.Name, i)
+			name = fmt.Sprintf("%.56s-gpu%d", c.Name, i)
 		}
-		members.Go(func() error { return mem.run(ctx) })
+		members.Go(func() error { return newMember(c, m, d, name).run(ctx) })
 	}
 	return members.Wait()
-}
-
-func (m *machine) applyFlags() {
-	p := &m.plan
-	if m.Profile != "" {
-		played, _ := profile.Parse(m.Profile) // it has been checked
-		p.Profile, p.ProfileReason = played, fmt.Sprintf("played, by --profile; this machine would be %v", p.Profile)
-	}
-	if m.Threads > 0 {
-		p.Threads, p.ThreadsReason = m.Threads, "by --threads"
-	}
-	if m.MaxMemory > 0 {
-		p.MemoryBudget, p.MappedBudget = m.MaxMemory, m.MaxMemory
-	} else {
-		m.warnings = append(m.warnings, p.Warnings...)
-	}
-	m.Log.Info().Msgf("%s has profile %v (%s) and %d training threads (%s)", status.Printable(m.Name), p.Profile, p.ProfileReason, p.Threads, p.ThreadsReason)
-}
-
-func (m *machine) describeHardware() status.Hardware {
-	h := m.hardware
-	s := status.Hardware{ID: h.ID(), Name: h.Name, Arch: h.Arch, Cores: h.Cores, MemoryBytes: h.MemoryBytes, FreeBytes: h.FreeBytes, GPUs: len(h.GPUs)}
-	for _, gpu := range slices.Backward(h.GPUs) {
-		s.GPUName, s.GPUMemoryBytes = gpu.Name, s.GPUMemoryBytes+gpu.MemoryBytes
-	}
-	return s
 }
 
 // sleep reports false if ctx ends first.

@@ -26,6 +26,8 @@ type memoryPlan struct {
 	Gradient   int    `json:"gradient"`
 	Trained    int    `json:"trained"` // values in the gradient
 	FrozenPath string `json:"frozen_path"`
+	Reserved   int64  `json:"reserved"` // of the budget, for the caller
+	Advice     string `json:"advice"`   // see Options.BudgetAdvice
 
 	weights, gradient, buffers, frozen engine.Span
 }

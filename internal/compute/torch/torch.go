@@ -43,6 +43,13 @@ type Options struct {
 	// is no cap. On the CPU it is enforced on Linux only.
 	MemoryBudget int64
 
+	// BudgetAdvice says what sets that budget and how to raise it, for a job that exceeds it.
+	BudgetAdvice string
+
+	// ReservePerWeight is the bytes of the budget, for each trained weight, that the
+	// caller keeps for itself. It counts only on the CPU.
+	ReservePerWeight int64
+
 	Threads int            // zero leaves the choice to PyTorch
 	Seed    uint64         // for a script's initial weights and data sets
 	Log     zerolog.Logger // gets what the script prints
@@ -109,6 +116,8 @@ func (e *bridge) load(open openRequest) error {
 	}
 	e.cancelled, e.state = plan.views(shared)
 	plan.Name = e.memory.name
+	plan.Advice = cmp.Or(e.options.BudgetAdvice, "raise it")
+	plan.Reserved = e.options.ReservePerWeight * int64(plan.Trained)
 	var attached attachReply
 	if err := e.child.call("attach", plan, nil, &attached); err != nil {
 		return e.explain(err)

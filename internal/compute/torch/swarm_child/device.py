@@ -30,7 +30,7 @@ class Device:
     def name(self) -> str:
         return "cpu"
 
-    def confine(self, shared_bytes: int) -> None:
+    def confine(self, worker_bytes: int, advice: str) -> None:
         """Makes allocations past the budget fail, so that the batch shrinks before the kernel kills us."""
         if sys.platform != "linux" or not self.budget:
             return
@@ -38,11 +38,11 @@ class Device:
 
         with open("/proc/self/status") as status:
             sizes = {line.split(":")[0]: int(line.split()[1]) * 1024 for line in status if line.endswith("kB\n")}
-        used = sizes.get("RssAnon", 0) + shared_bytes
+        used = sizes.get("RssAnon", 0) + worker_bytes
         if used >= self.budget:
             raise Refusal(
                 f"PyTorch, the model and its data need {used // MIB} MiB before the first batch, "
-                f"and the memory budget is {self.budget // MIB} MiB: raise --max-memory, or use a smaller model"
+                f"and the memory budget is {self.budget // MIB} MiB: {advice}, or use a smaller model"
             )
         # The limit is on address space, of which each thread's stack and scratch take more than they touch.
         limit = sizes["VmData"] + self.budget - used + torch.get_num_threads() * 32 * MIB
@@ -132,7 +132,7 @@ class Cuda(Device):
     def name(self) -> str:
         return f"cuda {self.gpu.name}" + (" bf16" if self.dtype == torch.bfloat16 else "")
 
-    def confine(self, shared_bytes: int) -> None:
+    def confine(self, worker_bytes: int, advice: str) -> None:
         """The budget is the GPU's, and its allocator already keeps to it."""
 
     def seed(self, seed: int) -> None:

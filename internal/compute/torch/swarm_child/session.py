@@ -50,7 +50,7 @@ class Session:
         self.gradient = Gradient(self.model.entries, self.memory.gradient, self.device.where, alias=alias)
         gc.collect()
         gc.freeze()  # spares later collections the million objects that imports made
-        self.device.confine(self.memory.size)
+        self.device.confine(self.memory.size + plan["reserved"], plan["advice"])
         return {"copies_frozen": self.state.copies_frozen()}
 
     def fingerprint(self) -> Message:

@@ -1,0 +1,63 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/swarm/swarm/compress"
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/wire"
+)
+
+// An assignment is a lease, with all that its work may use.
+type assignment struct {
+	lease    wire.Lease
+	codec    compress.Codec
+	batches  []engine.Batch
+	model    *model
+	residual *residual
+	write    func(wire.Message) error // for the frames that go before the Result
+}
+
+// An outcome is what a lease's work came to, even if it failed.
+type outcome struct {
+	engine.Result
+	computed time.Time // when the engine had finished, and only sending remained
+}
+
+// work does the lease, and leaves the replica as it found it. Each kind of lease is
+// a method below and a case here, and has a handshake.Capability.
+func (a assignment) work(ctx context.Context) (outcome, error) {
+	defer a.model.replica.restoreBuffers()
+	if a.lease.Evaluate {
+		return a.evaluate(ctx)
+	}
+	return a.train(ctx)
+}
+
+// evaluate finds the loss of held-out samples.
+func (a assignment) evaluate(ctx context.Context) (outcome, error) {
+	return a.compute(ctx, engine.Task{Kind: engine.Evaluate, Batches: a.batches, Seed: a.lease.Seed})
+}
+
+// train finds the gradient of the samples, and sends it.
+func (a assignment) train(ctx context.Context) (outcome, error) {
+	up := startUpload(ctx, a, a.model.replica.state.Gradient)
+	done, err := a.compute(ctx, engine.Task{Kind: engine.Train, Batches: a.batches, Seed: a.lease.Seed, Finished: up.queue})
+	if err != nil {
+		up.abandon()
+		return done, err
+	}
+	return done, up.finish(done.Untouched)
+}
+
+// compute runs one task in the engine, and takes a loss that is not finite for a failure.
+func (a assignment) compute(ctx context.Context, task engine.Task) (outcome, error) {
+	result, err := a.model.run(ctx, task)
+	if math.IsNaN(result.Loss) || math.IsInf(result.Loss, 0) {
+		err = cmp.Or(err, compress.ErrNotFinite)
+	}
+	return outcome{result, time.Now()}, err
+}
