@@ -63,6 +63,11 @@ func (j *Job) open(ctx context.Context, o Options) error {
 	if err := j.chooseModel(o); err != nil || j.Spec.External() {
 		return err
 	}
+	if j.onlyAShape() {
+		if err := j.folder.CheckDownload(); err != nil {
+			return fmt.Errorf("there are no weights: %w, or to train its shape from scratch, copy config.json and the tokenizer's files to a new folder", err)
+		}
+	}
 	if o.LoRARank > 0 && !j.pretrained() {
 		return optionErrorf("--lora-rank adapts trained weights, and %s has none; give a model's folder as --model, or leave --lora-rank out", j.Spec.Name)
 	}
@@ -77,17 +82,31 @@ func (j *Job) open(ctx context.Context, o Options) error {
 	if err := j.readBase(o); err != nil {
 		return err
 	}
+	for _, caveat := range j.Caveats() {
+		o.Log.Warn().Msg(caveat)
+	}
 	return j.readData(ctx, o)
 }
+
+// Caveats are sentences, with no full stop, on what a person must know in order
+// not to mistake the job's result. Open logs them, and a report of the run should
+// repeat them.
+func (j *Job) Caveats() []string {
+	if !j.onlyAShape() {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s has no weights, so this run trains its shape FROM SCRATCH and is not fine-tuning; "+
+		"to fine-tune, download model.safetensors into that folder and start a new run", j.folder.Dir)}
+}
+
+// onlyAShape reports whether the model is a folder with no weights.
+func (j *Job) onlyAShape() bool { return j.folder != nil && !j.folder.HasWeights() }
 
 func (j *Job) pretrained() bool { return j.folder != nil && j.folder.HasWeights() }
 
 // readBase identifies the weights that training starts from.
 func (j *Job) readBase(o Options) (err error) {
 	if !j.pretrained() {
-		if j.folder != nil {
-			o.Log.Warn().Msgf("%s has no weights, so its shape is trained from scratch", j.folder.Dir)
-		}
 		return nil
 	}
 	if j.Spec.Base, err = j.folder.Fingerprint(); err != nil {
@@ -151,7 +170,7 @@ func (j *Job) Initial(weights []float32, seed uint64) error {
 		return j.folder.Load(weights)
 	}
 	j.Spec.Init(weights, seed)
-	if j.folder == nil || j.pretrained() || j.Spec.Llama == nil {
+	if !j.onlyAShape() || j.Spec.Llama == nil {
 		return nil
 	}
 	scale := float32(j.folder.InitStd / modeldir.DefaultInitStd)

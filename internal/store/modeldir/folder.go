@@ -72,6 +72,9 @@ type Folder struct {
 // names and shapes against its config.json.
 func Open(dir string) (*Folder, error) {
 	f := &Folder{Dir: Inside(dir)}
+	if err := checkLinks(f.Dir); err != nil {
+		return nil, err
+	}
 	if !exists(f.Dir, configFile) {
 		return nil, notAModel(dir)
 	}

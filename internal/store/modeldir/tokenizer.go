@@ -30,6 +30,9 @@ func (f *Folder) Tokenizer(path string, log zerolog.Logger) (*tokenizer.Tokenize
 	}
 	t := tokenizer.Bytes()
 	if f.Llama.Vocab != t.VocabSize() {
+		if err := f.CheckDownload(); err != nil && f.HasWeights() {
+			return nil, fmt.Errorf("there is no tokenizer.json: %w", err)
+		}
 		log.Warn().Msgf("%s has no tokenizer.json, so text is taken as bytes; give --tokenizer if the model has one", f.Dir)
 	}
 	return t, nil

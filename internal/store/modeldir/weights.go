@@ -58,7 +58,8 @@ func weightFiles(dir string) ([]string, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
+		// An index of shards tells their format as well as they do.
+		path := filepath.Join(dir, strings.TrimSuffix(entry.Name(), ".index.json"))
 		switch filepath.Ext(path) {
 		case ".safetensors":
 			return nil, fmt.Errorf("%s cannot be read: weights must be a whole %s, or shards listed in %s; download the folder again", path, weightsFile, indexFile)

@@ -20,7 +20,7 @@ func openModel(dir string) (*modeldir.Folder, error) {
 	f, err := modeldir.Open(dir)
 	if err == nil && !f.HasWeights() {
 		err = fmt.Errorf("%s has a config.json but no model.safetensors; download the weights, or train it first with 'swarm local --model %[1]s'", f.Dir)
-		return nil, errors.Join(err, f.Close())
+		return nil, errors.Join(cmp.Or(f.CheckDownload(), err), f.Close())
 	}
 	return f, err
 }
