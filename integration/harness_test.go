@@ -51,7 +51,7 @@ func TestMain(m *testing.M) {
 // build makes a static swarm for this system and the given architecture.
 func build(arch string) (string, error) {
 	path := filepath.Join(scratch, arch, "swarm")
-	cmd := exec.Command("go", "build", "-o", path, "../cmd/swarm")
+	cmd := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/swarm")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building swarm: %w\n%s", err, out)
@@ -194,6 +194,16 @@ func startCoordinator(tb testing.TB, out string, args ...string) *run {
 func awaitCoordinator(p *process, out string) *run {
 	p.tb.Helper()
 	r := &run{process: p, out: out}
+	eventually(p.tb, "the coordinator to listen", func() bool {
+		select {
+		case <-p.done:
+			if !strings.Contains(p.output.String(), "Dashboard: ") {
+				p.tb.Fatalf("%v ended before it listened", p.Args[1:])
+			}
+		default:
+		}
+		return strings.Contains(p.output.String(), "Dashboard: ")
+	})
 	r.address = p.output.await(p.tb, `--coordinator (\S+) `)[1]
 	r.link = p.output.await(p.tb, `Dashboard: (\S+)\s`)[1]
 	r.token = strings.TrimSpace(string(readFile(p.tb, out, rundir.JoinToken)))
