@@ -44,7 +44,8 @@ var errNoDriver = errors.New("no NVIDIA driver")
 // even a signal can interrupt, holds one goroutine and not one per heartbeat.
 var driverTurn = make(chan struct{}, 1)
 
-// askDriver lists NVIDIA's GPUs, and if tenants is set, which are busy.
+// askDriver lists NVIDIA's GPUs, and if tenants is set, which are busy. With
+// an error it may still list those that work.
 func askDriver(ctx context.Context, patience time.Duration, tenants bool) ([]GPU, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -83,22 +84,24 @@ func askDriver(ctx context.Context, patience time.Duration, tenants bool) ([]GPU
 	}
 }
 
-func pollGPU(ctx context.Context, uuid string) (GPU, bool) {
-	if uuid == "" {
-		return GPU{}, false
-	}
-	gpus, _ := askDriver(ctx, pollPatience, false)
+// pollGPU returns the present figures of one GPU.
+func pollGPU(ctx context.Context, uuid string) (GPU, error) {
+	gpus, err := askDriver(ctx, pollPatience, false)
 	if i := slices.IndexFunc(gpus, func(g GPU) bool { return g.UUID == uuid }); i >= 0 {
-		return gpus[i], true
+		return gpus[i], nil
 	}
-	return GPU{}, false
+	return GPU{}, cmp.Or(err, errors.New("it no longer lists the GPU"))
+}
+
+func gpuProblem(err error) string {
+	return fmt.Sprintf("asking NVIDIA's driver failed: %v; check that nvidia-smi works", err)
 }
 
 // addNVIDIA adds the GPUs that the driver knows to a built-in one found already.
 func (h *Hardware) addNVIDIA(ctx context.Context) {
 	gpus, err := askDriver(ctx, detectPatience, true)
 	if err != nil && !errors.Is(err, errNoDriver) {
-		h.GPUProblem = fmt.Sprintf("NVIDIA's driver gave no figures: %v; check that nvidia-smi works", err)
+		h.GPUProblem = gpuProblem(err)
 	}
 	tegra := len(h.GPUs) == 1 && h.GPUs[0].Device == "cuda"
 	for _, g := range gpus {

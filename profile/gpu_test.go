@@ -43,17 +43,22 @@ func TestSMI(t *testing.T) {
 		{UUID: "GPU-aa", Name: "NVIDIA GeForce RTX 4090", Device: "cuda", MemoryBytes: 24564 * mib, FreeBytes: 20000 * mib, Load: 0.37, Celsius: 61, Busy: true},
 		{UUID: "GPU-bb", Name: "Quadro, old", Device: "cuda", MemoryBytes: 4096 * mib, FreeBytes: 4000 * mib},
 	}
-	if !slices.Equal(h.GPUs, want) || h.GPUProblem != "" {
+	if !slices.Equal(h.GPUs, want) || !strings.Contains(h.GPUProblem, "infoROM is corrupted") {
 		t.Errorf("got %+v, %q", h.GPUs, h.GPUProblem)
 	}
-	if load := ReadLoad(t.Context(), "GPU-aa"); load.GPULoad != 0.37 || load.Celsius < 61 {
+	if load := ReadLoad(t.Context(), "GPU-aa"); load.GPULoad != 0.37 || load.Celsius < 61 || load.GPUProblem != "" {
 		t.Errorf("the load is %+v", load)
+	}
+	if load := ReadLoad(t.Context(), "GPU-gone"); !strings.Contains(load.GPUProblem, "infoROM is corrupted") {
+		t.Errorf("the load of a lost GPU is %+v", load)
 	}
 }
 
 func TestBrokenSMI(t *testing.T) {
 	for problem, script := range map[string]string{
 		"version mismatch": "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18",
+		"cannot open":      "echo 'libnvidia-ml.so: cannot open' >&2; exit 127",
+		"No devices":       "echo 'No devices were found'",
 		"exit status 9":    "exit 9",
 		"nvidia-smi: y":    "exec yes",
 	} {
@@ -100,7 +105,7 @@ func TestWithheldMemoryIsNotShared(t *testing.T) {
 	fakeSMI(t, "echo 'GPU-aa, NVIDIA A100, [Insufficient Permissions], [Insufficient Permissions], [N/A], 30'", "true")
 	h := server.hardware()
 	h.addNVIDIA(t.Context())
-	if len(h.GPUs) != 1 || h.GPUs[0].Shared || SafeUse(h).TrainGPUs != nil {
+	if len(h.GPUs) != 1 || h.GPUs[0].Shared || SafeUse(h).TrainGPUs != nil || len(SafeUse(h).Warnings) != 1 {
 		t.Errorf("got %+v", h.GPUs)
 	}
 }

@@ -37,7 +37,7 @@ type Hardware struct {
 	Throttling string  `json:"throttling"` // what is slowing the chip now, if anything
 
 	GPUs       []GPU  `json:"gpus"`
-	GPUProblem string `json:"gpu_problem,omitempty"` // why an installed driver gave no answer
+	GPUProblem string `json:"gpu_problem,omitempty"` // why an installed driver gave no answer, or left out a GPU
 
 	// parts holds an ARM chip's part numbers when Name was made from them, so
 	// that teaching this package a part's name does not change anyone's ID.

@@ -9,6 +9,7 @@ type Load struct {
 	Celsius      float64 // of the hotter of the chip and the GPU
 	Throttled    bool
 	GPULoad      float64 // 0 to 1
+	GPUProblem   string  // why the driver gave no figures for the GPU
 }
 
 // ReadLoad is cheap enough for a heartbeat. It asks the driver about the GPU
@@ -19,9 +20,14 @@ func ReadLoad(ctx context.Context, gpuUUID string) Load {
 		r, _ := h.room()
 		load.FreeBytes = max(r.bytes, 1) // a full machine must not read as unknown
 	}
-	if gpu, ok := pollGPU(ctx, gpuUUID); ok {
-		load.GPULoad = max(load.GPULoad, gpu.Load)
-		load.Celsius = max(load.Celsius, gpu.Celsius)
+	if gpuUUID == "" {
+		return load
 	}
+	gpu, err := pollGPU(ctx, gpuUUID)
+	if err != nil && ctx.Err() == nil {
+		load.GPUProblem = gpuProblem(err)
+	}
+	load.GPULoad = max(load.GPULoad, gpu.Load)
+	load.Celsius = max(load.Celsius, gpu.Celsius)
 	return load
 }

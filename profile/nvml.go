@@ -16,7 +16,8 @@ import (
 var driver nvml.Interface
 
 // askNVML asks the driver's own library. Calling a function that the library
-// lacks ends the process, so each is looked up first.
+// lacks ends the process, so each is looked up first. If some GPUs fail, it returns
+// the others with an error.
 func askNVML(tenants bool) ([]GPU, error) {
 	if driver == nil {
 		lib := nvml.New()
@@ -28,7 +29,7 @@ func askNVML(tenants bool) ([]GPU, error) {
 		case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
 			return nil, errors.New("its library and kernel module differ in version, which a reboot usually cures")
 		default:
-			return nil, fmt.Errorf("starting NVML failed with code %d", int(code))
+			return nil, fmt.Errorf("starting NVML failed: %s", describeCode(code))
 		}
 	}
 	if !offers("nvmlDeviceGetCount", "_v2") || !offers("nvmlDeviceGetHandleByIndex", "_v2") {
@@ -36,16 +37,34 @@ func askNVML(tenants bool) ([]GPU, error) {
 	}
 	n, code := driver.DeviceGetCount()
 	if code != nvml.SUCCESS {
-		return nil, fmt.Errorf("counting GPUs failed with NVML code %d", int(code))
+		return nil, fmt.Errorf("counting GPUs failed: %s", describeCode(code))
 	}
 	var gpus []GPU
+	var fault error
 	for i := range min(n, maxGPUs) {
-		// One that has fallen off the bus, or is another container's, has no handle.
-		if device, code := driver.DeviceGetHandleByIndex(i); code == nvml.SUCCESS {
+		switch device, code := driver.DeviceGetHandleByIndex(i); code {
+		case nvml.SUCCESS:
 			gpus = append(gpus, describeDevice(device, tenants))
+		case nvml.ERROR_NO_PERMISSION: // it is another container's
+		default:
+			fault = cmp.Or(fault, fmt.Errorf("GPU %d: %s", i, describeCode(code)))
 		}
 	}
-	return gpus, nil
+	return gpus, fault
+}
+
+// describeCode puts NVML's commoner failures in words. The library's own function
+// for that is one more that a broken library may lack.
+func describeCode(code nvml.Return) string {
+	words := map[nvml.Return]string{
+		nvml.ERROR_NO_PERMISSION:      "this user may not use it",
+		nvml.ERROR_INSUFFICIENT_POWER: "a power cable is not attached",
+		nvml.ERROR_DRIVER_NOT_LOADED:  "the kernel module is not loaded",
+		nvml.ERROR_GPU_IS_LOST:        "it has fallen off the bus",
+		nvml.ERROR_RESET_REQUIRED:     "it needs a reset",
+		nvml.ERROR_OPERATING_SYSTEM:   "the system blocks access to it",
+	}[code]
+	return fmt.Sprintf("%s (NVML code %d)", cmp.Or(words, "an error"), int(code))
 }
 
 func describeDevice(d nvml.Device, tenants bool) GPU {

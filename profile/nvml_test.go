@@ -20,7 +20,7 @@ func TestNVML(t *testing.T) {
 		variant, problem string
 		gpus             []GPU
 	}{
-		{variant: "CURRENT", gpus: []GPU{
+		{variant: "CURRENT", problem: "GPU 2: it has fallen off the bus", gpus: []GPU{
 			{UUID: "GPU-0", Name: "NVIDIA H100", Device: "cuda", MemoryBytes: 80 * gib, FreeBytes: 60 * gib, Load: 0.5, Celsius: 66, Busy: true},
 			{UUID: "GPU-1", Name: "NVIDIA GB10", Device: "cuda", Shared: true, FreeBytes: 100 * gib, Load: 0.5, Celsius: 66},
 		}},
@@ -47,8 +47,8 @@ func TestNVML(t *testing.T) {
 			if !slices.Equal(h.GPUs, c.gpus) || !strings.Contains(h.GPUProblem, c.problem) || c.problem == "" && h.GPUProblem != "" {
 				t.Errorf("got %+v, %q", h.GPUs, h.GPUProblem)
 			}
-			if gpu, ok := pollGPU(ctx, "GPU-1"); ok != (c.gpus != nil) || ok && gpu.Load != c.gpus[1].Load {
-				t.Errorf("polling gave %+v, %t", gpu, ok)
+			if gpu, err := pollGPU(ctx, "GPU-1"); (err == nil) != (c.gpus != nil) || err == nil && gpu.Load != c.gpus[1].Load {
+				t.Errorf("polling gave %+v, %v", gpu, err)
 			}
 		})
 	}

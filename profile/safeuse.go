@@ -15,6 +15,8 @@ const (
 	budgetPercent   = 70            // of free memory
 )
 
+const driverFailed = "NVIDIA's driver failed, so no GPU is known"
+
 // A Plan says how much of a machine to use, and why.
 type Plan struct {
 	Profile       Profile
@@ -60,6 +62,14 @@ func SafeUse(h Hardware) Plan {
 	}
 	if h.GPUProblem != "" {
 		p.Warnings = append(p.Warnings, h.GPUProblem)
+		if len(h.GPUs) == 0 {
+			p.DeviceReason, p.SecondReason = driverFailed, driverFailed
+		}
+	}
+	for _, g := range h.GPUs {
+		if !g.Shared && g.MemoryBytes == 0 && g.FreeBytes == 0 {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("the driver does not tell the memory of %s, so it is not chosen; --device %s uses it anyway", g.Name, g.Device))
+		}
 	}
 	return p
 }

@@ -13,12 +13,14 @@ import (
 
 const (
 	maxSMIOutput = 1 << 20
+	smiColumns   = 6 // in the row of a GPU
 
 	// smiWaitDelay bounds the wait for output that a child of the tool holds open.
 	smiWaitDelay = 25 * time.Millisecond
 )
 
-// askSMI asks nvidia-smi, which needs no cgo.
+// askSMI asks nvidia-smi, which needs no cgo. The tool fails if one GPU has, but
+// still lists the others, and so does askSMI.
 func askSMI(ctx context.Context, tenants bool) ([]GPU, error) {
 	tool, err := exec.LookPath("nvidia-smi")
 	if err != nil {
@@ -38,19 +40,29 @@ func askSMI(ctx context.Context, tenants bool) ([]GPU, error) {
 	}()
 	out, err := runSMI(ctx, tool, "--query-gpu=uuid,name,memory.total,memory.free,utilization.gpu,temperature.gpu")
 	gpus := parseSMI(out, <-apps)
-	switch {
-	case len(gpus) > 0: // the tool fails if one GPU has, but still lists the others
-		return gpus, nil
+	switch complaint := smiComplaint(out); {
 	case err != nil:
-		return nil, fmt.Errorf("nvidia-smi: %s", cmp.Or(cleanName(out), err.Error()))
+		return gpus, fmt.Errorf("nvidia-smi: %s", cmp.Or(complaint, err.Error()))
+	case len(gpus) == 0 && complaint != "":
+		return nil, fmt.Errorf("nvidia-smi: %s", complaint)
 	}
-	return nil, nil
+	return gpus, nil
+}
+
+// smiComplaint returns the first line of the tool's output that is no GPU's row.
+func smiComplaint(out string) string {
+	for line := range strings.Lines(out) {
+		if text := cleanName(line); text != "" && strings.Count(line, ",") < smiColumns-1 {
+			return text
+		}
+	}
+	return ""
 }
 
 func runSMI(ctx context.Context, tool, query string) (string, error) {
 	var out cappedOutput
 	cmd := exec.CommandContext(ctx, tool, query, "--format=csv,noheader,nounits")
-	cmd.Stdout, cmd.WaitDelay = &out, smiWaitDelay
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, smiWaitDelay
 	err := cmd.Run()
 	return string(out), err
 }
@@ -77,7 +89,7 @@ func parseSMI(rows, apps string) []GPU {
 	var gpus []GPU
 	for line := range strings.Lines(rows) {
 		values := strings.Split(line, ",")
-		if len(values) < 6 || len(gpus) == maxGPUs {
+		if len(values) < smiColumns || len(gpus) == maxGPUs {
 			continue
 		}
 		figures := values[len(values)-4:] // the name is not quoted, and may hold commas

@@ -51,12 +51,31 @@ func (t tree) hottest(wanted func(name string) bool) float64 {
 	return hottest
 }
 
+// What slows a chip down, and the remedy.
+const (
+	underVoltage = "under-voltage; use a stronger power supply"
+	heat         = "heat; improve its cooling"
+)
+
 // throttling returns what is slowing the chip now, if anything.
-func (t tree) throttling() string {
-	const (
-		underVoltage = "under-voltage; use a stronger power supply"
-		heat         = "heat; improve its cooling"
-	)
+func (t tree) throttling(celsius float64) string {
+	if cause := t.piThrottling(celsius); cause != "" {
+		return cause
+	}
+	for _, device := range t.glob("sys/class/thermal/cooling_device*") {
+		// Fans are cooling devices too, and slow nothing.
+		if containsAny(t.text(device+"/type"), "cpufreq", "cpu-balanced", "Processor") && t.number(device+"/cur_state") > 0 {
+			return heat
+		}
+	}
+	return ""
+}
+
+// piThrottling is throttling for a Raspberry Pi, whose firmware slows the chip
+// without the kernel's help. Kernels from before March 2025 pass on the firmware's
+// flags. Later ones, and mainline, keep only an alarm for under-voltage, so heat
+// is inferred from the temperature at which the firmware acts by default.
+func (t tree) piThrottling(celsius float64) string {
 	for _, name := range t.glob("sys/devices/platform/soc*/*firmware/get_throttled") {
 		// A Pi's low bits are for now: under-voltage, frequency capped, throttled,
 		// soft temperature limit. The high bits are for any time since boot.
@@ -67,18 +86,27 @@ func (t tree) throttling() string {
 			return underVoltage
 		case bits&0b1110 != 0:
 			return heat
+		default:
+			return ""
 		}
 	}
+	model := cmp.Or(t.text("sys/firmware/devicetree/base/model"), t.text("proc/device-tree/model"))
+	isPi := strings.HasPrefix(model, "Raspberry Pi")
 	for _, monitor := range t.glob("sys/class/hwmon/hwmon*") {
-		if t.text(monitor+"/name") == "rpi_volt" && t.number(monitor+"/in0_lcrit_alarm") > 0 {
+		if t.text(monitor+"/name") != "rpi_volt" {
+			continue
+		}
+		if t.number(monitor+"/in0_lcrit_alarm") > 0 {
 			return underVoltage
 		}
+		isPi = true // a container may hide the model
 	}
-	for _, device := range t.glob("sys/class/thermal/cooling_device*") {
-		// Fans are cooling devices too, and slow nothing.
-		if containsAny(t.text(device+"/type"), "cpufreq", "cpu-balanced", "Processor") && t.number(device+"/cur_state") > 0 {
-			return heat
-		}
+	limit := 80.0
+	if strings.HasPrefix(model, "Raspberry Pi 3 Model B Plus") {
+		limit = 60 // its soft limit, where it drops from 1.4 to 1.2 GHz
+	}
+	if isPi && celsius >= limit {
+		return heat
 	}
 	return ""
 }

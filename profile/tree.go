@@ -47,7 +47,8 @@ func (t tree) hardware() Hardware {
 	h.pin(groups.cpuset())
 	h.pin(listLength(fields(t.text("proc/self/status"))["Cpus_allowed_list"]))
 
-	h.Celsius, h.Throttling = t.celsius(), t.throttling()
+	h.Celsius = t.celsius()
+	h.Throttling = t.throttling(h.Celsius)
 	h.GPUs = t.tegra(h.FreeBytes)
 	return h
 }
@@ -55,10 +56,11 @@ func (t tree) hardware() Hardware {
 // load returns all of a Load but its FreeBytes.
 func (t tree) load() Load {
 	gpuLoad, _ := t.tegraLoad()
+	celsius := t.celsius()
 	return Load{
 		ProcessBytes: kibibytes(fields(t.text("proc/self/status"))["VmRSS"]),
-		Celsius:      t.celsius(),
-		Throttled:    t.throttling() != "",
+		Celsius:      celsius,
+		Throttled:    t.throttling(celsius) != "",
 		GPULoad:      gpuLoad,
 	}
 }

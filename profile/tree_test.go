@@ -18,20 +18,29 @@ func TestFreeMemoryOnOldKernels(t *testing.T) {
 func TestTemperatureAndThrottling(t *testing.T) {
 	const zone, monitor, cooler = "sys/class/thermal/thermal_zone", "sys/class/hwmon/hwmon", "sys/class/thermal/cooling_device"
 	const pi4, pi5 = "sys/devices/platform/soc/soc:firmware/get_throttled", "sys/devices/platform/soc@107c000000/soc@107c000000:firmware/get_throttled"
+	newPi := func(model, temp string) files {
+		return files{"proc/device-tree/model": model, zone + "0/type": "cpu-thermal", zone + "0/temp": temp, monitor + "1/name": "rpi_volt", monitor + "1/in0_lcrit_alarm": "0"}
+	}
 	for kind, c := range map[string]struct {
 		files      files
 		celsius    float64
 		throttling string
 	}{
-		"Pi, once starved": {files{zone + "0/type": "cpu-thermal\n", zone + "0/temp": "48312\n", pi4: "50000\n"}, 48.312, ""},
-		"Pi, starved now":  {files{pi4: "50005\n"}, 0, "under-voltage"},
-		"Pi 5, hot":        {files{pi5: "e0008\n"}, 0, "heat"},
-		"mainline Pi":      {files{monitor + "1/name": "rpi_volt", monitor + "1/in0_lcrit_alarm": "1"}, 0, "under-voltage"},
-		"Jetson":           {files{zone + "1/type": "CPU-therm", zone + "1/temp": "34500", zone + "4/type": "PMIC-Die", zone + "4/temp": "100000", zone + "5/type": "soc0-thermal", zone + "5/temp": "-256000"}, 34.5, ""},
-		"Rockchip":         {files{zone + "0/type": "soc-thermal", zone + "0/temp": "80000", zone + "1/type": "bigcore0-thermal", zone + "1/temp": "86000", cooler + "1/type": "cpufreq-cpu4", cooler + "1/cur_state": "2"}, 86, "heat"},
-		"Ryzen":            {files{zone + "0/type": "acpitz", zone + "0/temp": "90000", monitor + "0/name": "nvme", monitor + "0/temp1_input": "70000", monitor + "2/name": "k10temp", monitor + "2/temp1_input": "41250"}, 41.25, ""},
-		"only ACPI, a fan": {files{zone + "0/type": "acpitz", zone + "0/temp": "27800", cooler + "0/type": "pwm-fan", cooler + "0/cur_state": "3"}, 27.8, ""},
-		"whole degrees":    {files{zone + "0/temp": "52"}, 52, ""},
+		"Pi, once starved":    {files{zone + "0/type": "cpu-thermal\n", zone + "0/temp": "48312\n", pi4: "50000\n"}, 48.312, ""},
+		"Pi, starved now":     {files{pi4: "50005\n"}, 0, "under-voltage"},
+		"Pi 5, hot":           {files{pi5: "e0008\n"}, 0, "heat"},
+		"mainline Pi":         {files{monitor + "1/name": "rpi_volt", monitor + "1/in0_lcrit_alarm": "1"}, 0, "under-voltage"},
+		"new kernel, warm":    {newPi("Raspberry Pi 5 Model B Rev 1.0\x00", "79500"), 79.5, ""},
+		"new kernel, hot":     {newPi("Raspberry Pi 5 Model B Rev 1.0\x00", "82000"), 82, "heat"},
+		"new kernel, 3B+":     {newPi("Raspberry Pi 3 Model B Plus Rev 1.3\x00", "61000"), 61, "heat"},
+		"Pi in a container":   {newPi("", "82000"), 82, "heat"},
+		"firmware knows best": {newPi("", "82000").with(files{pi4: "0"}), 82, ""},
+		"hot, and no Pi":      {files{zone + "0/type": "x86_pkg_temp", zone + "0/temp": "82000"}, 82, ""},
+		"Jetson":              {files{zone + "1/type": "CPU-therm", zone + "1/temp": "34500", zone + "4/type": "PMIC-Die", zone + "4/temp": "100000", zone + "5/type": "soc0-thermal", zone + "5/temp": "-256000"}, 34.5, ""},
+		"Rockchip":            {files{zone + "0/type": "soc-thermal", zone + "0/temp": "80000", zone + "1/type": "bigcore0-thermal", zone + "1/temp": "86000", cooler + "1/type": "cpufreq-cpu4", cooler + "1/cur_state": "2"}, 86, "heat"},
+		"Ryzen":               {files{zone + "0/type": "acpitz", zone + "0/temp": "90000", monitor + "0/name": "nvme", monitor + "0/temp1_input": "70000", monitor + "2/name": "k10temp", monitor + "2/temp1_input": "41250"}, 41.25, ""},
+		"only ACPI, a fan":    {files{zone + "0/type": "acpitz", zone + "0/temp": "27800", cooler + "0/type": "pwm-fan", cooler + "0/cur_state": "3"}, 27.8, ""},
+		"whole degrees":       {files{zone + "0/temp": "52"}, 52, ""},
 	} {
 		h, load := c.files.hardware(), c.files.tree().load()
 		cause, _, _ := strings.Cut(h.Throttling, ";")

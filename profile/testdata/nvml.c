@@ -1,10 +1,10 @@
 // A stand-in for libnvidia-ml.so.1 with three GPUs, of which the last is lost.
-// -DOLD leaves out what an old driver lacks, -DMISMATCH fails to start, and
-// -DHANG never does.
+// -DOLD leaves out what an old driver lacks, and gives the last GPU to another
+// container. -DMISMATCH fails to start, and -DHANG never does.
 #include <stdio.h>
 #include <unistd.h>
 
-enum { OK = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, LOST = 15, VERSION_MISMATCH = 18 };
+enum { OK = 0, NOT_SUPPORTED = 3, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7, LOST = 15, VERSION_MISMATCH = 18 };
 
 static int gpus[2] = {0, 1};
 
@@ -20,6 +20,9 @@ int nvmlInit_v2(void) {
 int nvmlDeviceGetCount_v2(unsigned *n) { *n = 3; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned i, int **gpu) {
+#ifdef OLD
+  if (i > 1) return NO_PERMISSION;
+#endif
   if (i > 1) return LOST;
   *gpu = &gpus[i];
   return OK;
