@@ -16,6 +16,10 @@ const (
 	Embedding   = "embedding"
 	Loss        = "loss"
 	Packing     = "packing"
+
+	// Waiting is the traced thread's time while other threads finish the same
+	// operations on their own samples.
+	Waiting = "waiting"
 )
 
 // NoLayer is the layer of an operation outside the model's repeated blocks.

@@ -19,7 +19,19 @@ func Measure(threads int, budget int64, d time.Duration) Peaks {
 	}
 	defer debug.FreeOSMemory() // the buffer must not count against what runs next
 	parts := resident(threads, int(bytes)/4/threads, 2*d)
-	return Peaks{GFLOPS: kernel.PeakFLOPS(threads, d/3) / 1e9, GBPS: bandwidth(parts, d*2/3) / 1e9, Source: Measured}
+	return Peaks{GFLOPS: arithmetic(threads, d/3) / 1e9, GBPS: bandwidth(parts, 1, d*2/3) / 1e9, Source: Measured}
+}
+
+// arithmetic returns the best FLOP/s of long trials, which suit many threads, and
+// of short ones, which fit between the turns of other programs on a busy machine.
+func arithmetic(threads int, d time.Duration) float64 {
+	const short = 4 * time.Millisecond
+	start := time.Now()
+	best := kernel.PeakFLOPS(threads, d/2)
+	for time.Since(start) < d {
+		best = max(best, kernel.PeakFLOPS(threads, min(short, d/2)))
+	}
+	return best
 }
 
 // resident returns up to n values for each thread: as many as it could write
@@ -41,24 +53,39 @@ func resident(threads, n int, d time.Duration) [][]float32 {
 }
 
 // bandwidth returns the bytes a second of the fastest pass over the parts,
-// since other programs can only slow one down.
-func bandwidth(parts [][]float32, d time.Duration) float64 {
+// since other programs can only slow one down. A pass makes so many laps.
+func bandwidth(parts [][]float32, laps int, d time.Duration) float64 {
 	var bytes, best float64
 	for _, part := range parts {
 		bytes += 4 * float64(len(part))
 	}
 	pass := func(work func(x, y []float32)) (seconds float64) {
 		start := time.Now()
-		together(len(parts), func(i int) { work(parts[i][:len(parts[i])/2], parts[i][len(parts[i])/2:]) })
+		together(len(parts), func(i int) {
+			half := len(parts[i]) / 2
+			for range laps {
+				work(parts[i][:half], parts[i][half:])
+			}
+		})
 		return max(time.Since(start), time.Microsecond).Seconds()
 	}
-	// Chips differ in whether reading alone or with writing moves more.
 	for start := time.Now(); best == 0 || time.Since(start) < d; {
-		reading := pass(func(x, y []float32) { kernel.Dot(x, y) })
-		updating := pass(func(x, y []float32) { kernel.Axpy(y, 1, x) })
-		best = max(best, bytes/reading, 1.5*bytes/updating)
+		for _, p := range patterns {
+			best = max(best, p.traffic*bytes*float64(laps)/pass(p.work))
+		}
 	}
 	return best
+}
+
+// patterns are ways to pass over two halves of a buffer. Chips differ in which
+// moves the most.
+var patterns = []struct {
+	traffic float64 // bytes read and written, for each of the buffer's
+	work    func(x, y []float32)
+}{
+	{1, func(x, y []float32) { kernel.Dot(x, y) }},
+	{1.5, func(x, y []float32) { kernel.Axpy(y, 1, x) }},
+	{2, func(x, y []float32) { kernel.ReLU(x); kernel.ReLU(y) }},
 }
 
 func together(threads int, work func(thread int)) {

@@ -1,7 +1,9 @@
 package stepprofile
 
 import (
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/swarm/swarm/internal/compute/optrace"
 )
@@ -30,7 +32,7 @@ var categories = map[string]string{
 // categorized returns the trace's records under this package's categories. An
 // engine's own say what kind of arithmetic an operation is.
 func categorized(trace *optrace.Trace, lora bool) []optrace.Record {
-	records := trace.Records()
+	records := spreadWaiting(trace.Records())
 	for i, record := range records {
 		word, rest, _ := strings.Cut(record.Op, " ")
 		switch {
@@ -44,4 +46,26 @@ func categorized(trace *optrace.Trace, lora bool) []optrace.Record {
 		}
 	}
 	return records
+}
+
+// spreadWaiting shares the first thread's waiting among the operations of the
+// passes, in proportion to their time. Their counts are of all threads' work, so
+// their time must last until the slowest thread has done it.
+func spreadWaiting(records []optrace.Record) []optrace.Record {
+	inPass := []string{optrace.MatMul, optrace.Attention, optrace.Norm, optrace.Elementwise, optrace.Embedding, optrace.Loss}
+	var waited, worked time.Duration
+	for _, record := range records {
+		switch {
+		case record.Category == optrace.Waiting:
+			waited += record.Time
+		case slices.Contains(inPass, record.Category):
+			worked += record.Time
+		}
+	}
+	for i, record := range records {
+		if worked > 0 && slices.Contains(inPass, record.Category) {
+			records[i].Time += time.Duration(float64(waited) * float64(record.Time) / float64(worked))
+		}
+	}
+	return slices.DeleteFunc(records, func(record optrace.Record) bool { return record.Category == optrace.Waiting })
 }

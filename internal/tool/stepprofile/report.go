@@ -3,6 +3,7 @@ package stepprofile
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	training   = "train"
 	generation = "generate"
 )
+
+// projection matches the names of products with a Llama's weights.
+var projection = regexp.MustCompile(`(\w+_proj|lm_head).*`)
 
 // A Report is a profile. Its rows are for one repeat: a training step, or a
 // prompt and its answer.
@@ -52,6 +56,9 @@ type Report struct {
 	CPUPeaks roofline.Peaks `json:"cpu_peaks"`
 	Ridge    float64        `json:"ridge"`
 
+	// Caches raise the CPU's ceiling on bandwidth for operations on little data.
+	Caches roofline.Caches `json:"caches,omitempty"`
+
 	// StepSeconds is by a clock around all the repeats, and Total is the sum of
 	// the operations, so its Share shows how much time went unexplained.
 	Repeats     int     `json:"repeats"`
@@ -77,6 +84,9 @@ type Row struct {
 	Bytes    float64 `json:"bytes"`
 	roofline.Point
 
+	// PeakGBPS is the ceiling on bandwidth that the Point is judged by.
+	PeakGBPS float64 `json:"peak_gb_per_sec"`
+
 	onCPU bool // all of it, while a GPU has the Peaks
 }
 
@@ -98,11 +108,18 @@ func (r *Report) tabulate(records []optrace.Record, repeats int, took time.Durat
 	})
 }
 
-// passesPeak reports whether an operation computed faster than a measured peak
-// allows, which unlike bandwidth no cache can explain.
+// passesPeak reports whether an operation ran faster than its peak allows.
 func (r *Report) passesPeak() bool {
-	const noise = 1.05
-	return r.Peaks.Source == roofline.Measured && slices.ContainsFunc(r.Operations, func(op Row) bool { return op.ComputeEfficiency > noise })
+	return slices.ContainsFunc(r.Operations, func(op Row) bool { return op.Efficiency > 1 })
+}
+
+// efficiency is the row's for a person. One above its peak is a fault of
+// measurement, so it is given as unknown.
+func (row Row) efficiency() string {
+	if row.Efficiency > 1 {
+		return "?"
+	}
+	return fmt.Sprintf("%.0f%%", 100*row.Efficiency)
 }
 
 func slowestFirst(a, b Row) int { return cmp.Compare(b.Seconds, a.Seconds) }
@@ -120,9 +137,7 @@ func (r *Report) sum(records []optrace.Record, group func(optrace.Record) Row) [
 		}
 		row := &rows[i]
 		row.Calls += float64(record.Calls) / n
-		row.Seconds += record.Time.Seconds() / n
-		row.FLOPs += float64(record.FLOPs) / n
-		row.Bytes += float64(record.Bytes) / n
+		row.add(Row{Seconds: record.Time.Seconds() / n, FLOPs: float64(record.FLOPs) / n, Bytes: float64(record.Bytes) / n, PeakGBPS: r.bandwidthFor(record)})
 		row.onCPU = row.onCPU && record.Op != torchOp
 	}
 	for i := range rows {
@@ -130,9 +145,45 @@ func (r *Report) sum(records []optrace.Record, group func(optrace.Record) Row) [
 		if row.onCPU {
 			peaks = r.CPUPeaks
 		}
-		row.Share, row.Point = row.Seconds/r.StepSeconds, peaks.Place(row.FLOPs, row.Bytes, row.Seconds)
+		row.Share = row.Seconds / r.StepSeconds
+		row.place(peaks)
 	}
 	return rows
+}
+
+// bandwidthFor returns the ceiling on an operation's bandwidth, in GB/s: that of
+// the fastest cache which could hold what it works on, or else of memory.
+func (r *Report) bandwidthFor(record optrace.Record) float64 {
+	if record.Op == torchOp {
+		return r.Peaks.GBPS
+	}
+	// Bytes counts a value twice if it is read and written in place.
+	held := record.Bytes / int64(max(record.Calls, 1)) / 2
+	if r.Mode == generation && projection.MatchString(record.Op) {
+		// Every other matrix passes through the cache before this one is used again.
+		held = max(held, r.Parameters*int64(r.Weights.Size())/2)
+	}
+	return max(r.Caches.GBPS(held/int64(max(r.Threads, 1))), r.CPUPeaks.GBPS)
+}
+
+// add sums more work into the row. Its ceiling on bandwidth becomes the speed of
+// moving each part's bytes at that part's ceiling.
+func (row *Row) add(more Row) {
+	if row.Bytes == 0 {
+		row.PeakGBPS = more.PeakGBPS
+	} else if more.PeakGBPS != row.PeakGBPS {
+		row.PeakGBPS = (row.Bytes + more.Bytes) / (row.Bytes/row.PeakGBPS + more.Bytes/more.PeakGBPS)
+	}
+	row.Seconds += more.Seconds
+	row.FLOPs += more.FLOPs
+	row.Bytes += more.Bytes
+}
+
+// place sets the row's Point under the device's peak of arithmetic and the row's
+// own ceiling on bandwidth.
+func (row *Row) place(peaks roofline.Peaks) {
+	peaks.GBPS = row.PeakGBPS
+	row.Point = peaks.Place(row.FLOPs, row.Bytes, row.Seconds)
 }
 
 // merge adds up the records of one operation in one layer.

@@ -59,6 +59,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	}
 	s := session{Options: o, hardware: profile.Detect(ctx)}
 	s.plan = profile.SafeUse(s.hardware)
+	if s.Torch && s.hardware.GPUProblem != "" {
+		s.Log.Warn().Msg(s.hardware.GPUProblem)
+	}
 	s.Threads = cmp.Or(o.Threads, s.plan.Threads)
 	s.report = &Report{
 		Version: reportVersion, Machine: s.hardware.Name, HardwareID: s.hardware.ID(), Model: o.Spec.Name,
@@ -68,6 +71,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		s.report.Parameters += int64(t.Len())
 	}
 	s.report.CPUPeaks = roofline.Measure(s.Threads, s.plan.MemoryBudget, min(o.Time, maxPeakTime))
+	s.report.Caches = roofline.MeasureCaches(s.Threads, s.plan.MemoryBudget, min(o.Time, maxPeakTime))
 	s.report.Peaks = s.report.CPUPeaks
 
 	run := s.train
@@ -83,7 +87,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		s.report.Notes = append(s.report.Notes, "the chip was throttled, so it can do better; swarm doctor says why")
 	}
 	if s.report.passesPeak() {
-		s.report.Notes = append(s.report.Notes, "an operation passed the measured peak of arithmetic, so the machine was busy while that was measured; run this again when it is quiet")
+		s.report.Notes = append(s.report.Notes, "an efficiency shown as ? passed 100%, so that time or its peak is wrong; run this again when the machine is quiet, with no more --threads than it has cores")
 	}
 	o.Baseline.grade(s.report)
 	return s.report, nil

@@ -42,6 +42,9 @@ func run(t *testing.T, o Options) *Report {
 	if r.Total.Seconds <= 0 || r.Total.Share > 1.001 {
 		t.Errorf("the operations take %g s of a step's %g", r.Total.Seconds, r.StepSeconds)
 	}
+	if len(r.Caches) == 0 {
+		t.Error("no cache was measured")
+	}
 	for _, rows := range [][]Row{r.Operations, r.Layers, r.Categories} {
 		var seconds, flops float64
 		for _, row := range rows {
@@ -161,6 +164,51 @@ func TestGPUWorkIsJudgedByTheGPUsPeaks(t *testing.T) {
 	}
 }
 
+func TestOperationsAreJudgedByTheCacheThatHoldsThem(t *testing.T) {
+	peaks := roofline.Peaks{GFLOPS: 100, GBPS: 10}
+	r := &Report{Peaks: peaks, CPUPeaks: peaks, Threads: 2, Mode: generation, Parameters: 1e8, Weights: engine.F32}
+	r.Caches = roofline.Caches{{Bytes: 16e3, GBPS: 100}, {Bytes: 256e3, GBPS: 40}, {Bytes: 4e6, GBPS: 10}}
+	r.tabulate([]optrace.Record{
+		{Op: "tiny", Calls: 1e7, Time: time.Second, Bytes: 50e9},
+		{Op: "small", Calls: 1e4, Time: time.Second, Bytes: 20e9},
+		{Op: "large", Calls: 10, Time: time.Second, Bytes: 5e9},
+		{Op: "decode q_proj", Calls: 1e4, Time: time.Second, Bytes: 5e9}, // small, but the model is large
+	}, 1, 4*time.Second)
+	for _, row := range append(r.Operations, r.Total) {
+		if !near(row.Efficiency, 0.5, 1e-9) {
+			t.Errorf("%s has an efficiency of %g under %g GB/s, want 0.5", row.Name, row.Efficiency, row.PeakGBPS)
+		}
+	}
+}
+
+func TestOperationsLastUntilTheSlowestThreadEnds(t *testing.T) {
+	got := spreadWaiting([]optrace.Record{
+		{Op: "product", Category: optrace.MatMul, Time: 3 * time.Second},
+		{Op: "norm", Category: optrace.Norm, Time: time.Second},
+		{Op: "wait", Category: optrace.Waiting, Time: 4 * time.Second},
+		{Op: "adamw", Category: trainingCategory, Time: time.Second},
+	})
+	if len(got) != 3 || got[0].Time != 6*time.Second || got[1].Time != 2*time.Second || got[2].Time != time.Second {
+		t.Errorf("got %+v", got)
+	}
+
+	// The engine must tell waiting from work.
+	s := session{Options: quick(t, job.Options{Model: "llama-tiny"})}
+	s.Batch = 32
+	trace := optrace.New()
+	e, err := s.newEngine(t.Context(), trace)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer e.Close()
+	if _, err := e.Run(t.Context(), engine.Task{Kind: engine.Train, Batches: []engine.Batch{samples(s.Spec, s.Batch)}}); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.ContainsFunc(trace.Records(), func(r optrace.Record) bool { return r.Category == optrace.Waiting }) {
+		t.Error("a step on two threads has no time of waiting")
+	}
+}
+
 func TestTooLargeIsRefusedBeforeAllocating(t *testing.T) {
 	s := session{Options: quick(t, job.Options{Model: "llama-medium"}), report: &Report{Parameters: 1e7}}
 	s.plan = profile.SafeUse(profile.Hardware{MemoryBytes: 1 << 30, FreeBytes: 30 << 20})
@@ -237,10 +285,10 @@ func TestTokenizerThatDropsThePrompt(t *testing.T) {
 
 func TestAPeakThatIsPassedIsDoubted(t *testing.T) {
 	for gflops, want := range map[float64]bool{8: true, 12: false} {
-		peaks := roofline.Peaks{GFLOPS: gflops, GBPS: 1, Source: roofline.Measured}
+		peaks := roofline.Peaks{GFLOPS: gflops, GBPS: 10, Source: roofline.Measured}
 		r := &Report{Peaks: peaks, CPUPeaks: peaks}
 		r.tabulate([]optrace.Record{{Op: "product", Time: time.Second, FLOPs: 10e9, Bytes: 5e9}}, 1, time.Second)
-		if r.passesPeak() != want {
+		if r.passesPeak() != want || (r.Total.efficiency() == "?") != want {
 			t.Errorf("10 GFLOP/s under a peak of %g: doubted is not %v", gflops, want)
 		}
 	}

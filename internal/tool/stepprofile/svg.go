@@ -6,7 +6,6 @@ import (
 	"html/template"
 	"io"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/swarm/swarm/internal/watch/status"
@@ -30,11 +29,11 @@ var colours = map[string]string{
 }
 
 type picture struct {
-	Title, Subtitle, Roof, PeakLabel, BandwidthLabel string
-	Left, Right, Top, Bottom, ListLeft               int
-	RidgeX, RidgeY, SlopeX, SlopeY, SlopeAngle       float64
-	XTicks, YTicks                                   []tick
-	Dots                                             []dot
+	Title, Subtitle, Roof, CacheRoof, PeakLabel, BandwidthLabel string
+	Left, Right, Top, Bottom, ListLeft                          int
+	RidgeX, RidgeY, SlopeX, SlopeY, SlopeAngle                  float64
+	XTicks, YTicks                                              []tick
+	Dots                                                        []dot
 }
 
 type tick struct {
@@ -76,7 +75,6 @@ func (a axis) ticks() []tick {
 // first: those with FLOPs, on the roof's device. A category's projections would
 // hide each other, and become one.
 func (r *Report) plotted() []Row {
-	projection := regexp.MustCompile(`(\w+_proj|lm_head).*`)
 	var rows []Row
 	for _, op := range r.Operations {
 		if op.GFLOPS <= 0 || op.Intensity <= 0 || op.onCPU {
@@ -88,8 +86,9 @@ func (r *Report) plotted() []Row {
 			i, rows = len(rows), append(rows, Row{Name: name, Category: op.Category})
 		}
 		row := &rows[i]
-		row.Seconds, row.Share, row.FLOPs, row.Bytes = row.Seconds+op.Seconds, row.Share+op.Share, row.FLOPs+op.FLOPs, row.Bytes+op.Bytes
-		row.Point = r.Peaks.Place(row.FLOPs, row.Bytes, row.Seconds)
+		row.Share += op.Share
+		row.add(op)
+		row.place(r.Peaks)
 	}
 	slices.SortStableFunc(rows, slowestFirst)
 	return rows[:min(len(rows), maxDots)]
@@ -99,14 +98,22 @@ func (r *Report) plotted() []Row {
 func (r *Report) WriteSVG(w io.Writer) error {
 	rows := r.plotted()
 	xs, ys := []float64{r.Ridge / 4, r.Ridge * 4}, []float64{r.Peaks.GFLOPS / 4, r.Peaks.GFLOPS}
+	cached := r.Peaks // the roof over data in the fastest cache
+	if r.Peaks == r.CPUPeaks {
+		cached.GBPS = max(cached.GBPS, r.Caches.GBPS(0))
+	}
+	xs = append(xs, cached.Ridge())
 	for _, row := range rows {
 		xs, ys = append(xs, row.Intensity), append(ys, row.GFLOPS)
 	}
 	x, y := newAxis(xs, plotLeft, plotRight), newAxis(ys, plotBottom, plotTop)
 
 	// The slope enters through the left edge or the bottom one.
-	foot := max(math.Pow(10, x.low), math.Pow(10, y.low)/r.Peaks.GBPS)
-	footX, footY := x.at(foot), y.at(foot*r.Peaks.GBPS)
+	foot := func(gbps float64) (footX, footY float64) {
+		intensity := max(math.Pow(10, x.low), math.Pow(10, y.low)/gbps)
+		return x.at(intensity), y.at(intensity * gbps)
+	}
+	footX, footY := foot(r.Peaks.GBPS)
 	p := picture{
 		Title: status.Printable(fmt.Sprintf("%.90s", r.title())), Subtitle: status.Printable(fmt.Sprintf("%s; %s, threads: %d", r.speed(), r.Device, r.Threads)),
 		PeakLabel: fmt.Sprintf("%s GFLOP/s (%s)", status.Figure(r.Peaks.GFLOPS), r.Peaks.Source), BandwidthLabel: status.Figure(r.Peaks.GBPS) + " GB/s",
@@ -114,6 +121,11 @@ func (r *Report) WriteSVG(w io.Writer) error {
 		RidgeX: x.at(r.Ridge), RidgeY: y.at(r.Peaks.GFLOPS), XTicks: x.ticks(), YTicks: y.ticks(),
 	}
 	p.Roof = fmt.Sprintf("%g,%g %g,%g %d,%g", footX, footY, p.RidgeX, p.RidgeY, plotRight, p.RidgeY)
+	if cached != r.Peaks {
+		cacheX, cacheY := foot(cached.GBPS)
+		p.CacheRoof = fmt.Sprintf("%g,%g %g,%g %g,%g", cacheX, cacheY, x.at(cached.Ridge()), p.RidgeY, p.RidgeX, p.RidgeY)
+		p.BandwidthLabel += fmt.Sprintf(" (dashed: %s in cache)", status.Figure(cached.GBPS))
+	}
 	p.SlopeX, p.SlopeY = math.Round((footX+3*p.RidgeX)/4), math.Round((footY+3*p.RidgeY)/4)
 	p.SlopeAngle = math.Round(math.Atan2(p.RidgeY-footY, p.RidgeX-footX) * 180 / math.Pi)
 	for i, row := range slices.Backward(rows) { // the slowest is drawn on top
@@ -121,7 +133,7 @@ func (r *Report) WriteSVG(w io.Writer) error {
 			Number: i + 1, ListY: plotTop + 10 + i*listStep,
 			X: x.at(row.Intensity), Y: y.at(row.GFLOPS), Radius: math.Round(7 + 9*math.Sqrt(row.Share)),
 			Name: row.Name, Share: fmt.Sprintf("%.1f%%", 100*row.Share), Colour: colours[row.Category],
-			Hint: fmt.Sprintf("%s (%s): %s GFLOP/s, %s-bound, %.0f%% of peak", row.Name, row.Category, status.Figure(row.GFLOPS), row.Bound, 100*row.Efficiency),
+			Hint: fmt.Sprintf("%s (%s): %s GFLOP/s, %s-bound, efficiency %s", row.Name, row.Category, status.Figure(row.GFLOPS), row.Bound, row.efficiency()),
 		})
 	}
 	t, err := template.New("roofline").Parse(rooflineTemplate)

@@ -25,6 +25,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.Peaks != r.CPUPeaks {
 		line("CPU %s", describePeaks(r.CPUPeaks))
 	}
+	if len(r.Caches) > 0 {
+		line("%s", describeCaches(r.Caches))
+	}
 
 	width := len("operation")
 	for _, rows := range [][]Row{r.Operations, r.Layers} {
@@ -36,8 +39,8 @@ func (r *Report) WriteText(w io.Writer) error {
 		line("")
 		line("%-*s %9s %6s %9s %9s %7s %8s %7s  %-7s %s", width, heading, "ms", "share", "FLOPs", "bytes", "FLOP/B", "GFLOP/s", "GB/s", "bound", "efficiency")
 		for _, row := range rows {
-			line("%-*s %9.3f %5.1f%% %9s %9s %7.2f %8.1f %7.1f  %-7s %9.0f%%", width, row.Name, 1000*row.Seconds, 100*row.Share,
-				si(row.FLOPs), si(row.Bytes), row.Intensity, row.GFLOPS, row.GBPS, row.Bound, 100*row.Efficiency)
+			line("%-*s %9.3f %5.1f%% %9s %9s %7.2f %8.1f %7.1f  %-7s %10s", width, row.Name, 1000*row.Seconds, 100*row.Share,
+				si(row.FLOPs), si(row.Bytes), row.Intensity, row.GFLOPS, row.GBPS, row.Bound, row.efficiency())
 		}
 	}
 	table("operation", r.Operations...)
@@ -47,9 +50,6 @@ func (r *Report) WriteText(w io.Writer) error {
 	table("category", append(slices.Clip(r.Categories), r.Total)...)
 
 	line("")
-	if slices.ContainsFunc(r.Operations, func(row Row) bool { return row.Bound == "memory" && row.Efficiency > 1 }) {
-		line("Efficiency passes 100%% where the operands stay in a cache.")
-	}
 	if r.Mode == generation {
 		line("A prompt of %d tokens and an answer of %d take %.4g ms with %s weights (mean of %d).", r.PromptTokens, r.Tokens, 1000*r.StepSeconds, r.Weights, r.Repeats)
 	} else {
@@ -92,6 +92,14 @@ func (r *Report) speed() string {
 
 func describePeaks(p roofline.Peaks) string {
 	return fmt.Sprintf("peaks (%s): %s GFLOP/s and %s GB/s, which meet at %.1f FLOPs a byte", p.Source, status.Figure(p.GFLOPS), status.Figure(p.GBPS), p.Ridge())
+}
+
+func describeCaches(caches roofline.Caches) string {
+	var levels []string
+	for _, c := range caches {
+		levels = append(levels, fmt.Sprintf("%s at %s", status.Figure(c.GBPS), humanize.IBytes(uint64(c.Bytes))))
+	}
+	return "GB/s in cache, by a thread's data: " + strings.Join(levels, ", ")
 }
 
 func si(x float64) string {

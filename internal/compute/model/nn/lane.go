@@ -8,8 +8,10 @@ import (
 	"github.com/swarm/swarm/internal/compute/optrace"
 )
 
-// gatherOp is the operation that adds up lanes' gradients and hands them over.
-const gatherOp = "gather gradients"
+const (
+	gatherOp = "gather gradients" // adds up lanes' gradients and hands them over
+	waitOp   = "wait for lanes"
+)
 
 type lane struct {
 	gradient   []float32
@@ -69,8 +71,7 @@ func (r *Runner) runLane(member *kernel.Thread) {
 		start = end
 	}
 	if t.Rank == 0 && r.active > 1 {
-		r.help()
-		t.Lap(gatherOp, optrace.NoLayer, optrace.Elementwise)
+		r.help(t)
 	}
 }
 
@@ -88,7 +89,8 @@ func (r *Runner) arrive(p *Param) {
 }
 
 // help gathers gradients for slower lanes until the last of them has ended.
-func (r *Runner) help() {
+func (r *Runner) help(t *Thread) {
+	defer t.Lap(waitOp, optrace.NoLayer, optrace.Waiting)
 	if r.busy.Add(-1) == 0 {
 		for range r.active - 1 {
 			r.idle <- nil
@@ -96,7 +98,9 @@ func (r *Runner) help() {
 		return
 	}
 	for p := <-r.idle; p != nil; p = <-r.idle {
+		t.Lap(waitOp, optrace.NoLayer, optrace.Waiting)
 		r.gather(p)
+		t.Lap(gatherOp, optrace.NoLayer, optrace.Elementwise)
 	}
 }
 
