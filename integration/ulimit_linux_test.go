@@ -74,7 +74,7 @@ func TestJobsThatPassAUlimitAreRefused(t *testing.T) {
 
 			// The weights are few, and the activations of one sample many.
 			r := startCoordinator(t, t.TempDir(), "--model", "llama-small", "--width", "256", "--layers", "1", "--context", "32768", "--data", longText(t))
-			refusesWith(u.start(t, binary(t), r.workerArgs("limited")...), "needs at least")
+			u.refuses(u.start(t, binary(t), r.workerArgs("limited")...))
 		})
 	}
 }
