@@ -80,3 +80,27 @@ func TestFeedbackThatKeepsNothingIsAppend(t *testing.T) {
 		}
 	})
 }
+
+func TestFeedbackGoesOutWithOneGradientOfARound(t *testing.T) {
+	var e Encoder
+	f := NewFeedback(3, 0.5)
+	var sent [][]float32
+	send := func(how func(*Encoder, []byte, Codec, int, []float32, uint64) ([]byte, error), kind Kind, values ...float32) {
+		piece, err := how(&e, nil, Codec{Kind: kind}, 0, values, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sent = append(sent, decoded(t, piece, 3))
+	}
+	send(f.Append, TopK, 8, 4, 2)
+	send(f.AppendAlone, TopK, 1, 2, 4) // on top of what is staged
+	f.Commit()
+	send(f.AppendAlone, TopK, 1, 4, 2) // on top of the residual
+	f.Commit()
+	send(f.Append, None, 0, 0, 0)
+	f.Reset()
+	send(f.Append, None, 0, 0, 0)
+	if want := [][]float32{{8, 0, 0}, {0, 0, 4}, {0, 4, 0}, {1, 3, 2}, {0, 0, 0}}; !slices.EqualFunc(sent, want, slices.Equal) {
+		t.Errorf("sent %v, want %v", sent, want)
+	}
+}

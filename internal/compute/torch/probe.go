@@ -12,27 +12,9 @@ import (
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
-// Info describes an installation of PyTorch.
-type Info struct {
+// An installation is what the child knows of its PyTorch.
+type installation struct {
 	Version string `json:"version"`
-	CUDA    bool   `json:"cuda"` // it can use a CUDA GPU of this machine
-	MPS     bool   `json:"mps"`  // it can use Apple's GPU
-}
-
-// Probe imports torch in the interpreter that [Options.Python] would name. If
-// that fails, the error says what to install. It takes a second or more.
-func Probe(ctx context.Context, python string) (Info, error) {
-	child, err := startChild(python, nil, nil, zerolog.Nop())
-	if err != nil {
-		return Info{}, err
-	}
-	defer child.stop(0)
-	defer context.AfterFunc(ctx, child.kill)()
-	info, err := child.probe()
-	if err != nil && ctx.Err() != nil {
-		return Info{}, ctx.Err()
-	}
-	return info, err
 }
 
 // TryGPU has PyTorch compute on the device that o names, and returns why it cannot.
@@ -61,17 +43,17 @@ func TryGPU(ctx context.Context, o Options) error {
 }
 
 // probe is the first exchange with every child.
-func (c *child) probe() (Info, error) {
+func (c *child) probe() (installation, error) {
 	if err := c.greet(); err != nil {
-		return Info{}, fmt.Errorf("%s is not a working Python (%w): %s", c.python, err, installPython)
+		return installation{}, fmt.Errorf("%s is not a working Python (%w): %s", c.python, err, installPython)
 	}
-	var info Info
+	var info installation
 	err := c.call("probe", nil, nil, &info)
 	if f, ok := errors.AsType[*failure](err); ok {
 		err = errors.New(status.PrintableLines(f.Summary))
 	}
 	if err != nil {
-		return Info{}, fmt.Errorf("%s cannot use PyTorch (%w): run `%[1]s -m pip install --upgrade torch` "+
+		return installation{}, fmt.Errorf("%s cannot use PyTorch (%w): run `%[1]s -m pip install --upgrade torch` "+
 			"(GPU builds: https://pytorch.org/get-started), or name another interpreter with --python", c.python, err)
 	}
 	return info, nil

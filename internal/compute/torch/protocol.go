@@ -13,7 +13,7 @@ import (
 // line of JSON and a payload, and is answered by one line of JSON:
 //
 //	op           body            reply
-//	probe        none            Info
+//	probe        none            installation
 //	try          a device        none
 //	open         openRequest     engine.Description
 //	attach       memoryPlan      attachReply

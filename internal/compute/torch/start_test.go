@@ -64,18 +64,18 @@ func TestEnvironmentPicksTheGPUByUUID(t *testing.T) {
 
 func TestProbe(t *testing.T) {
 	t.Run("no Python at all", func(t *testing.T) {
-		_, err := Probe(t.Context(), wrapper(t, "echo no such environment >&2; exit 7"))
+		err := TryGPU(t.Context(), Options{Device: "cpu", Python: wrapper(t, "echo no such environment >&2; exit 7")})
 		wantError(t, err, "not a working Python", "exit status 7", "no such environment", "--python")
 	})
 	t.Run("no torch", func(t *testing.T) {
-		_, err := Probe(t.Context(), wrapper(t, "exec "+python(t)+` -S -E "$@"`))
+		err := TryGPU(t.Context(), Options{Device: "cpu", Python: wrapper(t, "exec "+python(t)+` -S -E "$@"`)})
 		wantError(t, err, "No module named 'torch'", "-m pip install")
 	})
 	t.Run("a noisy wrapper, beside a stray module", func(t *testing.T) {
 		t.Chdir(filepath.Dir(writeFile(t, "json.py", "raise SystemExit('imported')")))
-		info, err := Probe(t.Context(), wrapper(t, "printf 'activating\\nno newline'; "+python(t)+` "$@"`))
-		if err != nil || info.Version == "" {
-			t.Errorf("got %+v and %v, want a version", info, err)
+		err := TryGPU(t.Context(), Options{Device: "cpu", Python: wrapper(t, "printf 'activating\\nno newline'; "+python(t)+` "$@"`)})
+		if err != nil {
+			t.Error(err)
 		}
 	})
 }

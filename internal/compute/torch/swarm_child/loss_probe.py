@@ -46,7 +46,7 @@ class LossProbe:
         self.script = script
         self.classes = 0
         self.half = False  # some pass has computed in half precision
-        self.drew = False  # the latest pass drew random numbers
+        self.drawn_by = ""  # names the generators that the latest pass drew from, if any
         self.small = sum(math.prod(entry.shape) for entry in script.entries) < SMALL_MODEL
 
     def measure(self, samples: SampleProbe, seconds: float, *, training: bool) -> list[Message]:
@@ -79,9 +79,7 @@ class LossProbe:
             slack = 2 * error * abs(loss) + 4 * sum(abs(attempt(error, salt) - loss) for salt in "ab")
         except (Exception, SystemExit):  # if real weights fail too, a lease will report it
             return []
-        name = f"{'training' if training else 'evaluation'} on {len(numbers)}"
-        if self.drew:
-            name += " " + generators(self.script.device.name())
+        name = f"{'training' if training else 'evaluation'} on {len(numbers)} {self.drawn_by}".strip()
         readings = [{"values": [loss, 0], "slack": slack}]
         return [{"subject": "loss", "name": name, "readings": readings}] if math.isfinite(slack) else []
 
@@ -100,11 +98,15 @@ class LossProbe:
                 if isinstance(module, nn.modules.dropout._DropoutNd):  # each kind of device drops other units
                     module.training = False
             script.device.seed(1)
-            before = script.device.random_state()
+            seeded = script.device.random_state()
             inputs = script.fetch(dataset, numbers)
+            fetched = script.device.random_state()
             with Watcher() as watcher:
                 loss = script.module.loss(model, inputs)
-            self.drew = script.device.random_state() != before
+        if script.device.random_state() != fetched:
+            self.drawn_by = generators(script.device.name())
+        else:  # samples are augmented on the CPU, whatever the device
+            self.drawn_by = generators() if fetched != seeded else ""
         self.half |= watcher.half
         self.classes = self.classes or watcher.classes(len(numbers))
         return float(loss.detach())

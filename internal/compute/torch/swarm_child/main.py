@@ -23,7 +23,7 @@ def probe() -> Message:
     version = str(torch.__version__)
     if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
         raise failure.Refusal(f"torch {version} is older than {OLDEST_TORCH[0]}.{OLDEST_TORCH[1]}")
-    return {"version": version, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    return {"version": version}
 
 
 def try_device(kind: str) -> Message:
