@@ -2,6 +2,7 @@
 # NVML; without, through nvidia-smi.
 GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 2m
+FUZZ_PACKAGES ?= ./...
 SOAK_TIME ?= 20m
 PAIRS ?= 3
 EMULATED := ./internal/compute/kernel/... ./compress ./wire ./internal/proto/replica
@@ -15,9 +16,9 @@ build:
 test:
 	go test ./...
 
-# The packages that have goroutines.
+# Every package, since any may run on goroutines that a library starts.
 race:
-	go test -race -short ./integration ./coordinator ./internal/transport/link ./internal/transport/gossip ./internal/transport/spool ./internal/watch/dashboard ./internal/compute/model/...
+	go test -race -short ./...
 
 noasm:
 	go test -tags noasm -short ./internal/compute/kernel/... ./internal/compute/model/... ./compress
@@ -41,16 +42,19 @@ lint:
 generate:
 	go generate ./...
 
+# Go fuzzes one target at a time. FUZZ_TIME is a duration, or a count such as 100x.
 fuzz:
-	grep -rEo -# Two runs side by side, with a fault every few seconds. Linux only.
+	dirs=$$(go list -f '{{.Dir}}' $(FUZZ_PACKAGES)) && for dir in $$dirs; do \
+		for target in $$(grep -Ehos '^func Fuzz[[:alnum:]_]*' "$$dir"/*_test.go | cut -c 6-); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) "$$dir" || exit; \
+		done; \
+	done
+
+# Two runs side by side, with a fault every few seconds. Linux only.
 soak:
 	go test -run Soak -v -count 1 -timeout 0 ./integration -soak $(SOAK_TIME)
 
--include='*_test.go' '^func Fuzz\w+' . | while IFS=: read -r file func; do \
-		go test -run '^$$' -fuzz "^$${func#func }$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")" || exit; \
-	done
-
-# Paired runs beside PyTorch. docs/performance.md says what they need.
+# Paired runs beside PyTorch or the last release. docs/performance.md says what they need.
 bench:
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 ./integration -pairs $(PAIRS)
 
