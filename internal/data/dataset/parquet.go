@@ -21,8 +21,10 @@ func (b *builder) readParquet(m *meter, f file) error {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
 	var row, read int64
-	err = column.Each(func(text []byte) error {
-		if row++; !utf8.Valid(text) || len(text) > maxRowBytes {
+	err = column.Each(func(value parquet.Value) error {
+		row++
+		text := value.ByteArray()
+		if !utf8.Valid(text) || len(text) > maxRowBytes {
 			return fmt.Errorf("row %d is not UTF-8 text of at most %d MiB; mend or remove it", row, maxRowBytes>>20)
 		}
 		step := int64(float64(f.size)*float64(row)/float64(max(row, column.Rows))) - read

@@ -3,87 +3,150 @@ package parquet
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
+	"net"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
 
-var errShort = errors.New("a part of it ends early")
+// A pageSource gives parquet-go the pages of a column chunk, each one checked and uncompressed.
+type pageSource struct {
+	levels levels
+	zstd   *zstd.Decoder
+	err    error // It is why the source ended early, in words for the user.
 
-// pages reads the pages of a column chunk: maybe a dictionary, and then data.
-type pages struct {
-	r          *bufio.Reader
-	codec      format.CompressionCodec
-	optional   bool
-	dictionary [][]byte
-	zstd       *zstd.Decoder
+	chunk         format.ColumnMetaData // Its NumValues counts down.
+	stored        *bufio.Reader
+	hasDictionary bool
+	ready         net.Buffers // What is left of the page being given.
 }
 
-func (p *pages) close() {
+func (p *pageSource) open(file io.ReaderAt, chunk format.ColumnMetaData) {
+	start := chunk.DataPageOffset
+	if chunk.DictionaryPageOffset > 0 {
+		start = min(start, chunk.DictionaryPageOffset)
+	}
+	p.chunk, p.hasDictionary, p.ready = chunk, false, nil
+	p.stored = bufio.NewReader(io.NewSectionReader(file, start, chunk.TotalCompressedSize))
+}
+
+func (p *pageSource) close() {
 	if p.zstd != nil {
 		p.zstd.Close()
 	}
 }
 
-// next returns the values of the next page, which has none unless it is of data.
-func (p *pages) next() ([][]byte, error) {
+// ReadAt reads on from where the last call ended. parquet-go asks for nothing else
+// unless it is told to seek or lacks a dictionary, and neither can happen here.
+func (p *pageSource) ReadAt(b []byte, _ int64) (int, error) {
+	for p.err == nil {
+		if n, _ := p.ready.Read(b); n > 0 {
+			return n, nil
+		}
+		if p.chunk.NumValues <= 0 {
+			return 0, io.EOF
+		}
+		p.ready, p.err = p.next()
+	}
+	return 0, p.err
+}
+
+// next returns the next page, or nothing if it is of a kind that holds no values.
+func (p *pageSource) next() (net.Buffers, error) {
 	var h format.PageHeader
-	if err := decodeThrift(p.r, &h); err != nil {
+	if err := decodeThrift(p.stored, &h); err != nil {
 		return nil, damaged(err)
 	}
-	count := int(h.DataPageHeader.V.NumValues | h.DataPageHeaderV2.V.NumValues | h.DictionaryPageHeader.V.NumValues) // only one is set
-	if uint32(h.CompressedPageSize) > maxPageBytes || uint32(h.UncompressedPageSize) > maxPageBytes || uint(count) > maxPageValues {
+	v1, v2 := h.DataPageHeader.V, h.DataPageHeaderV2.V
+	count := v1.NumValues | v2.NumValues | h.DictionaryPageHeader.V.NumValues // Only one is set.
+	if uint32(h.CompressedPageSize) > maxPageBytes || uint32(h.UncompressedPageSize) > maxPageBytes || uint32(count) > maxPageValues {
 		return nil, fmt.Errorf("it has a page of more than %d MiB or %d values; write it again with smaller pages", maxPageBytes>>20, maxPageValues)
 	}
-	data, err := readBytes(p.r, int(h.CompressedPageSize))
+	data, err := readBytes(p.stored, int(h.CompressedPageSize))
 	if err != nil {
 		return nil, damaged(err)
-	} else if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(data) {
+	}
+	if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(data) {
 		return nil, damaged("a page fails its checksum")
 	}
 
-	// Levels say which rows are null. Version 2 keeps them out of the compression.
-	var levels []byte
-	v2, encoding := h.DataPageHeaderV2.V, h.DataPageHeader.V.Encoding
+	// Version 2 keeps a page's levels out of the compression.
+	page := dataPage{count: int(count), encoding: v1.Encoding}
 	if h.Type == format.DataPageV2 {
-		if uint32(v2.DefinitionLevelsByteLength) > uint32(len(data)) {
+		repetition, definition := int64(v2.RepetitionLevelsByteLength), int64(v2.DefinitionLevelsByteLength)
+		if min(repetition, definition) < 0 || repetition+definition > int64(len(data)) {
 			return nil, damaged(errShort)
 		}
-		levels, data, encoding = data[:v2.DefinitionLevelsByteLength], data[v2.DefinitionLevelsByteLength:], v2.Encoding
+		page.encoding, page.repetition, page.definition = v2.Encoding, data[:repetition], data[repetition:repetition+definition]
+		data = data[repetition+definition:]
 	}
 	if len(data) > 0 && (!v2.IsCompressed.Valid || v2.IsCompressed.V) {
-		if data, err = p.decompress(data, max(0, int(h.UncompressedPageSize)-len(levels))); err != nil {
+		data, err = p.decompress(data, max(0, int(h.UncompressedPageSize)-len(page.repetition)-len(page.definition)))
+		if err != nil {
 			return nil, err
 		}
 	}
+	page.values = data
+
 	switch h.Type {
 	case format.DictionaryPage:
-		p.dictionary, err = p.decode(format.Plain, data, count)
-		return nil, err
+		return p.dictionaryPage(data, count)
 	case format.DataPage:
-		if p.optional {
-			if levels, data, err = cutPrefixed(data); err != nil {
-				return nil, damaged(err)
-			}
+		if err := page.cutLevels(p.levels); err != nil {
+			return nil, damaged(err)
 		}
+		return p.dataPage(page)
 	case format.DataPageV2:
+		return p.dataPage(page)
 	default:
 		return nil, nil
 	}
-	if !p.optional {
-		return p.decode(encoding, data, count)
-	}
-	return p.decodeWithNulls(encoding, levels, data, count)
 }
 
-func (p *pages) decompress(data []byte, size int) (plain []byte, err error) {
-	switch p.codec {
+func (p *pageSource) dictionaryPage(data []byte, count int32) (net.Buffers, error) {
+	if p.hasDictionary {
+		return nil, damaged("a column has two dictionaries")
+	}
+	p.hasDictionary = true
+	data, err := trimPlain(data, int(count))
+	if err != nil {
+		return nil, damaged(err)
+	}
+	header := format.DictionaryPageHeader{NumValues: count, Encoding: format.Plain}
+	return frame(format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)}, data)
+}
+
+// dataPage gives a page of either version as one of version 1, which may begin in mid-row.
+func (p *pageSource) dataPage(page dataPage) (net.Buffers, error) {
+	if page.count == 0 {
+		return nil, nil
+	}
+	if err := page.trim(p.levels, p.hasDictionary); err != nil {
+		return nil, err
+	}
+	p.chunk.NumValues -= int64(page.count)
+	header := format.DataPageHeader{NumValues: int32(page.count), Encoding: page.encoding, RepetitionLevelEncoding: format.RLE, DefinitionLevelEncoding: format.RLE}
+	return frame(format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)}, prefixed(page.repetition), prefixed(page.definition), page.values)
+}
+
+// frame puts a header before the parts of a page.
+func frame(h format.PageHeader, parts ...[]byte) (net.Buffers, error) {
+	for _, part := range parts {
+		h.UncompressedPageSize += int32(len(part))
+	}
+	h.CompressedPageSize = h.UncompressedPageSize
+	header, err := thrift.Marshal(new(thrift.CompactProtocol), &h)
+	return append(net.Buffers{header}, parts...), err
+}
+
+func (p *pageSource) decompress(data []byte, size int) (plain []byte, err error) {
+	switch p.chunk.Codec {
 	case format.Uncompressed:
 		return data, nil
 	case format.Snappy:
@@ -104,19 +167,10 @@ func (p *pages) decompress(data []byte, size int) (plain []byte, err error) {
 			plain, err = readBytes(r, size)
 		}
 	default:
-		return nil, unsupported("compression", p.codec)
+		return nil, unsupported("compression", p.chunk.Codec)
 	}
 	if err != nil || len(plain) != size {
 		return nil, damaged("a page does not decompress")
 	}
 	return plain, nil
-}
-
-// cutPrefixed splits off a uint32 length and that many bytes.
-func cutPrefixed(data []byte) (value, rest []byte, err error) {
-	if len(data) < 4 || binary.LittleEndian.Uint32(data) > uint32(len(data)-4) {
-		return nil, nil, errShort
-	}
-	end := 4 + binary.LittleEndian.Uint32(data)
-	return data[4:end], data[end:], nil
 }

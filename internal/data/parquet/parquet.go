@@ -1,11 +1,14 @@
-// Package parquet reads one column of strings from a Parquet file, a page at a time.
+// Package parquet reads a column of a Parquet file, a page at a time.
 //
-// It uses parquet-go's metadata types and not its reader, which would add
-// 4 MB to every worker and allocates whatever sizes a file asks for.
+// parquet-go decodes the values. It allocates whatever sizes a file asks for, and
+// panics on some damage, so it is never shown the file itself: only a footer that
+// describes the one column, and pages that have been decompressed within the
+// limits here and found to hold what they claim.
 package parquet
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -22,15 +26,19 @@ const (
 	maxPageBytes  = 256 << 20
 	maxPageValues = 1 << 24
 	maxItems      = 1 << 17 // row groups and columns together
+	maxDepth      = 32      // of lists and structs within each other
 )
 
-// A Column is a file's top-level column of strings.
+const magic = "PAR1"
+
+// A Column is a column of strings, at the top of a file or within lists and structs.
 type Column struct {
 	Rows int64
 
-	file     io.ReaderAt
-	chunks   []format.ColumnMetaData // one for each row group
-	optional bool
+	file    io.ReaderAt
+	chunks  []format.ColumnMetaData // One for each row group.
+	decoder *parquet.FileColumnChunk
+	levels  levels
 }
 
 func damaged(cause any) error {
@@ -41,10 +49,11 @@ func unsupported(what string, name fmt.Stringer) error {
 	return fmt.Errorf("the Parquet %s %v is not implemented; write the file again with pyarrow's defaults", what, name)
 }
 
-// Open finds a column by its name, in any letter case.
-func Open(file io.ReaderAt, size int64, name string) (*Column, error) {
-	var tail [8]byte // the footer's length, and the magic
-	if _, err := file.ReadAt(tail[:], size-8); err != nil || string(tail[4:]) != "PAR1" {
+// Open finds a column by its path in the schema, in any letter case: "text", or
+// "messages", "list", "element", "role". A path of one name has one value a row.
+func Open(file io.ReaderAt, size int64, path ...string) (*Column, error) {
+	var tail [8]byte // The footer's length, and the magic.
+	if _, err := file.ReadAt(tail[:], size-8); err != nil || string(tail[4:]) != magic {
 		return nil, damaged("its end is missing")
 	}
 	length := int64(binary.LittleEndian.Uint32(tail[:]))
@@ -52,66 +61,101 @@ func Open(file io.ReaderAt, size int64, name string) (*Column, error) {
 	if err := decodeThrift(bufio.NewReader(io.NewSectionReader(file, max(0, size-8-length), length)), &meta); err != nil {
 		return nil, damaged(err)
 	}
-	c := &Column{Rows: meta.NumRows, file: file}
-	element, names := findStrings(meta.Schema, name)
-	if element == nil {
-		return nil, fmt.Errorf("it has no column of strings named %q, only %.40q; rename one, or write the rows as JSON Lines", name, names[:min(len(names), 12)])
+	branch, others := findStrings(meta.Schema, path)
+	if branch == nil {
+		return nil, fmt.Errorf("it has no column of strings named %q, only %.40q; rename one, or write the rows as JSON Lines",
+			strings.Join(path, "."), others[:min(len(others), 12)])
 	}
-	c.optional = element.RepetitionType.V == format.Optional
+	c := &Column{Rows: meta.NumRows, file: file}
+	var names []string
+	for _, e := range branch {
+		names = append(names, e.Name)
+		c.levels.enter(e.RepetitionType.V)
+	}
 	for _, group := range meta.RowGroups {
-		i := slices.IndexFunc(group.Columns, func(chunk format.ColumnChunk) bool {
-			return slices.Equal(chunk.MetaData.PathInSchema, []string{element.Name})
-		})
+		i := slices.IndexFunc(group.Columns, func(chunk format.ColumnChunk) bool { return slices.Equal(chunk.MetaData.PathInSchema, names) })
 		if i < 0 {
 			return nil, damaged("a row group lacks the column")
 		}
 		c.chunks = append(c.chunks, group.Columns[i].MetaData)
 	}
+	var err error
+	c.decoder, err = newDecoder(branch)
+	if err != nil {
+		return nil, damaged(err)
+	}
 	return c, nil
 }
 
-// findStrings looks through a schema, which is a tree in depth-first order. If
-// the column is not there, it returns the names of those that are.
-func findStrings(schema []format.SchemaElement, name string) (found *format.SchemaElement, names []string) {
-	nested := 0 // elements still to come that belong to the last column
-	for i := 1; i < len(schema); i++ {
-		e := &schema[i]
-		if nested > 0 {
-			nested--
-		} else if strings.EqualFold(e.Name, name) && e.Type.V == format.ByteArray && e.RepetitionType.V != format.Repeated {
-			return e, nil
-		} else {
-			names = append(names, e.Name)
+// findStrings looks through a schema, which is a tree in depth-first order, and
+// returns the elements along path. If there are none, it names the top-level columns.
+func findStrings(schema []format.SchemaElement, path []string) (branch []format.SchemaElement, others []string) {
+	var left []int32 // How many children of each element in branch are still to come.
+	for _, e := range schema[min(1, len(schema)):] {
+		for len(left) > 0 && left[len(left)-1] <= 0 {
+			left = left[:len(left)-1]
 		}
-		nested += int(e.NumChildren.V)
+		depth := len(left)
+		if depth == 0 {
+			others = append(others, e.Name)
+		} else {
+			left[depth-1]--
+		}
+		branch, left = append(branch[:depth], e), append(left, e.NumChildren.V)
+		isStrings := e.Type.V == format.ByteArray && (depth > 0 || e.RepetitionType.V != format.Repeated)
+		if isStrings && depth < maxDepth && slices.EqualFunc(branch, path, func(e format.SchemaElement, name string) bool { return strings.EqualFold(e.Name, name) }) {
+			return branch, nil
+		}
 	}
-	return nil, names
+	return nil, others
 }
 
-// Each calls use with every row's value, which is empty for a null and only
-// valid during the call.
-func (c *Column) Each(use func(value []byte) error) error {
+// newDecoder opens a file that has no rows, and no column but the one at the end
+// of branch, uncompressed. Its one chunk then decodes pages from any source.
+func newDecoder(branch []format.SchemaElement) (*parquet.FileColumnChunk, error) {
+	one := thrift.New[int32](1)
+	schema := []format.SchemaElement{{Name: "root", NumChildren: one}}
+	for _, e := range branch {
+		schema = append(schema, format.SchemaElement{Name: "child", NumChildren: one, RepetitionType: e.RepetitionType})
+	}
+	leaf := &schema[len(branch)]
+	*leaf = format.SchemaElement{Name: "leaf", Type: thrift.New(format.ByteArray), RepetitionType: leaf.RepetitionType}
+	const endless = 1 << 62
+	chunk := format.ColumnChunk{MetaData: format.ColumnMetaData{Type: format.ByteArray, TotalCompressedSize: endless}}
+	footer, err := thrift.Marshal(new(thrift.CompactProtocol), &format.FileMetaData{
+		Schema:    schema,
+		RowGroups: []format.RowGroup{{Columns: []format.ColumnChunk{chunk}}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	empty := slices.Concat([]byte(magic), footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))
+	file, err := parquet.OpenFile(bytes.NewReader(empty), int64(len(empty)), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return nil, err
+	}
+	return file.RowGroups()[0].ColumnChunks()[0].(*parquet.FileColumnChunk), nil
+}
+
+// A Value is a string's bytes, which are empty for a null, and its levels. These
+// say where in a nested column it stands: a row begins at repetition level 0.
+type Value = parquet.Value
+
+// Each calls use with every value, whose bytes are only valid during the call.
+func (c *Column) Each(use func(Value) error) error {
 	var rows int64
-	p := pages{optional: c.optional}
-	defer p.close()
+	source := &pageSource{levels: c.levels}
+	defer source.close()
 	for _, chunk := range c.chunks {
-		start := chunk.DataPageOffset
-		if chunk.DictionaryPageOffset > 0 {
-			start = min(start, chunk.DictionaryPageOffset)
-		}
-		p.r = bufio.NewReader(io.NewSectionReader(c.file, start, chunk.TotalCompressedSize))
-		p.codec, p.dictionary = chunk.Codec, nil
-		for left := chunk.NumValues; left > 0; {
-			values, err := p.next()
-			if err != nil {
-				return err
+		source.open(c.file, chunk)
+		err := c.eachInChunk(source, func(v Value) error {
+			if v.RepetitionLevel() == 0 {
+				rows++
 			}
-			for _, value := range values {
-				if err := use(value); err != nil {
-					return err
-				}
-			}
-			left, rows = left-int64(len(values)), rows+int64(len(values))
+			return use(v)
+		})
+		if err != nil {
+			return err
 		}
 	}
 	if rows != c.Rows {
@@ -120,64 +164,59 @@ func (c *Column) Each(use func(value []byte) error) error {
 	return nil
 }
 
-func decodeThrift(r io.Reader, v any) error {
-	return thrift.NewDecoder(&bounded{thriftReader: new(thrift.CompactProtocol).NewReader(r)}).Decode(v)
+func (c *Column) eachInChunk(source *pageSource, use func(Value) error) error {
+	values := &chunkValues{pages: c.decoder.PagesFrom(source)}
+	defer values.close()
+	for {
+		batch, err := values.next()
+		switch {
+		case source.err != nil:
+			return source.err
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return damaged(err)
+		}
+		for _, v := range batch {
+			if err := use(v); err != nil {
+				return err
+			}
+		}
+	}
 }
 
-// bounded refuses metadata that would take much memory or stack to decode.
-type bounded struct {
-	thriftReader
-	open int64 // structs that were promised and have not ended
+// chunkValues holds parquet-go's reader of a chunk, and the page that it is in.
+type chunkValues struct {
+	pages  *parquet.FilePages
+	page   parquet.Page
+	values parquet.ValueReader // It is nil between pages.
+	batch  [64]Value
 }
 
-// thriftReader has a name other than that of its Reader method, so it can be embedded.
-type thriftReader = thrift.Reader
-
-var errMetadata = errors.New("its metadata is too large")
-
-func (b *bounded) ReadField() (thrift.Field, error) {
-	field, err := b.thriftReader.ReadField()
-	switch field.Type {
-	case thrift.STRUCT:
-		b.open++
-	case thrift.STOP:
-		b.open--
+// next returns some values, which are valid until the next call, or io.EOF.
+func (c *chunkValues) next() (batch []Value, err error) {
+	defer func() {
+		if recover() != nil { // As on an index beyond the dictionary.
+			batch, err = nil, errors.New("a page cannot be decoded")
+		}
+	}()
+	if c.values == nil {
+		parquet.Release(c.page)
+		c.page = nil
+		page, err := c.pages.ReadPage()
+		if err != nil {
+			return nil, err
+		}
+		c.page, c.values = page, page.Values()
 	}
-	if b.open > maxItems || field.Type == thrift.MAP || field.Type == thrift.SET {
-		return field, errMetadata
+	n, err := c.values.ReadValues(c.batch[:])
+	if errors.Is(err, io.EOF) || n == 0 && err == nil {
+		c.values, err = nil, nil
 	}
-	return field, err
+	return c.batch[:n], err
 }
 
-func (b *bounded) ReadList() (thrift.List, error) {
-	list, err := b.thriftReader.ReadList()
-	if list.Type == thrift.STRUCT {
-		b.open += int64(list.Size)
-	}
-	if b.open > maxItems || list.Size < 0 || list.Size > maxItems || list.Type == thrift.LIST || list.Type == thrift.MAP || list.Type == thrift.SET {
-		return list, errMetadata
-	}
-	return list, err
-}
-
-func (b *bounded) ReadBytes() ([]byte, error) {
-	n, err := b.ReadLength()
-	if err != nil {
-		return nil, err
-	}
-	return readBytes(b.Reader(), n)
-}
-
-func (b *bounded) ReadString() (string, error) {
-	text, err := b.ReadBytes()
-	return string(text), err
-}
-
-// readBytes takes memory as the bytes arrive, not on the file's word.
-func readBytes(r io.Reader, n int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(min(n, maxPageBytes))))
-	if err == nil && len(data) != n {
-		err = errShort
-	}
-	return data, err
+func (c *chunkValues) close() {
+	parquet.Release(c.page)
+	_ = c.pages.Close() // It cannot fail.
 }
