@@ -88,13 +88,25 @@ func BenchmarkSlowWorker(b *testing.B) {
 
 // BenchmarkMixedFleet compares a fleet with the sum of its members' speeds, each
 // of them measured alone. The three throttled ones share the coordinator's core.
+//
+// Both sides have the same global batch and leave out the same first steps. A
+// member that was timed on smaller steps, or while it warmed up, would seem slower
+// than it is, and flatter the fleet.
 func BenchmarkMixedFleet(b *testing.B) {
 	seats := []seat{{"1", 1}, {"0", 0.5}, {"0", 0.25}, {"0", 0.125}}
+	speedOf := func(seats ...seat) float64 {
+		var cores float64
+		for _, s := range seats {
+			cores += s.share
+		}
+		timed := max(2, int(6*cores)) // A faster side is timed for more steps.
+		return speed(seatedRun(b, textJob(b, "llama-small", untimed+timed, 256), seats...))
+	}
 	paired(b, "of-the-sum",
-		func() float64 { return speed(seatedRun(b, textJob(b, "llama-small", untimed+10, 256), seats...)) },
+		func() float64 { return speedOf(seats...) },
 		func() (sum float64) {
 			for _, s := range seats {
-				sum += wholeSpeed(seatedRun(b, textJob(b, "llama-small", 2, int(256*s.share)), s))
+				sum += speedOf(s)
 			}
 			return sum
 		})

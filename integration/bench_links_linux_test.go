@@ -82,6 +82,48 @@ func BenchmarkSlowLink(b *testing.B) {
 	})
 }
 
+// BenchmarkAutoCodec gives the time of --compress auto over that of lowbit, with one
+// worker behind a steady slow link. Every step counts, since auto pays for learning
+// the link in the first ones.
+func BenchmarkAutoCodec(b *testing.B) {
+	for _, rate := range []string{"2mbit", "20mbit"} {
+		for _, model := range []string{"llama-tiny", "llama-small"} {
+			b.Run(rate+"/"+model, func(b *testing.B) {
+				near, far := twoHosts(b, rate)
+				with := func(codec string) func() []rundir.Line {
+					return func() []rundir.Line {
+						lines, _ := across(b, near, []place{far}, slices.Concat(textJob(b, model, 40, 32), brief, []string{"--compress", codec}))
+						return lines
+					}
+				}
+				var ratios, others []float64
+				for i := range *pairs {
+					auto, lowbit := inTurn(i, with("auto"), with("lowbit"))
+					ratios, others = append(ratios, wholeSpeed(lowbit)/wholeSpeed(auto)), append(others, stepsNotLowBit(auto, lowbit))
+				}
+				report(b, "x-lowbit-time", median(ratios))
+				report(b, "of-40-steps-not-lowbit", median(others))
+				b.Logf("times: %.3g; steps that were not lowbit: %g", ratios, others)
+			})
+		}
+	}
+}
+
+// stepsNotLowBit tells a step's codec by its size: in either direction, every other
+// codec takes more than twice the bytes of the largest step under lowbit.
+func stepsNotLowBit(lines, lowbit []rundir.Line) (count float64) {
+	var up, down int64
+	for _, line := range lowbit {
+		up, down = max(up, line.GradientBytes), max(down, line.DeltaBytes)
+	}
+	for _, line := range lines {
+		if line.GradientBytes > 2*up || line.DeltaBytes > 2*down {
+			count++
+		}
+	}
+	return count
+}
+
 // BenchmarkTimeToLoss runs the whole job over that link. Plain DDP would take
 // twenty minutes, so it is cut short. With SWARM_BENCH_PLOT set to a file's name,
 // it draws the three curves there.

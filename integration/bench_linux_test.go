@@ -27,12 +27,21 @@ func paired(b *testing.B, unit string, ours, theirs func() float64) {
 	b.Helper()
 	var ratios []float64
 	var all []string
-	for range *pairs {
-		x, y := ours(), theirs()
+	for i := range *pairs {
+		x, y := inTurn(i, ours, theirs)
 		ratios, all = append(ratios, x/y), append(all, fmt.Sprintf("%.4g/%.4g", x, y))
 	}
 	report(b, unit, median(ratios))
 	b.Logf("%s: %s", unit, strings.Join(all, "  "))
+}
+
+// inTurn lets each side go first in every other pair, so that neither always finds the machine warm.
+func inTurn[T any](pair int, ours, theirs func() T) (x, y T) {
+	if pair%2 == 0 {
+		return ours(), theirs()
+	}
+	y = theirs()
+	return ours(), y
 }
 
 func report(b *testing.B, unit string, value float64) {
@@ -40,7 +49,10 @@ func report(b *testing.B, unit string, value float64) {
 	b.ReportMetric(value, unit)
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
 
 // speed returns a run's samples per second.
 func speed(lines []rundir.Line) float64 {
