@@ -71,6 +71,13 @@ func (team *Team) Run(groups int, work func(*Thread)) {
 	team.running.Wait()
 }
 
+// RunAlone runs work on the caller's goroutine, as a group of one.
+func (team *Team) RunAlone(work func(*Thread)) {
+	t := &team.threads[0]
+	t.Group, t.Rank, t.Size = 0, 0, 1
+	work(t)
+}
+
 // Share returns the thread's part of n items.
 func (t *Thread) Share(n int) (start, end int) { return share(n, t.Rank, t.Size) }
 

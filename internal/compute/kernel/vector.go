@@ -82,12 +82,6 @@ func AdamW(x, m, v, g []float32, s AdamStep) {
 }
 
 func adamWGo(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32) {
-	flush := func(value, limit float32) float32 {
-		if math.Abs(float64(value)) < float64(limit) {
-			return 0
-		}
-		return value
-	}
 	for i := range x {
 		g := flush(grad[i]*scale, floor)
 		grad[i] = 0
@@ -95,6 +89,43 @@ func adamWGo(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, e
 		v[i] = flush(beta2*v[i]+(1-beta2)*g*g, floor*floor)
 		x[i] = flush(x[i]*shrink-step*m[i]/(sqrt(v[i])*invSqrtBias2+eps), floor*floor)
 	}
+}
+
+// Nesterov moves the running mean m toward scale*g, keeping a share beta of it,
+// and replaces g by where a second such move would take m. Means of a magnitude
+// under floor become zero. It returns the largest magnitude in the new g, which
+// is unspecified if g holds a NaN.
+func Nesterov(m, g []float32, scale, beta, floor float32) (largest float32) {
+	return nesterov(m, g[:len(m)], scale, beta, floor)
+}
+
+func nesterovGo(m, grad []float32, scale, beta, floor float32) (largest float32) {
+	weight := (1 - beta) * scale
+	for i := range m {
+		g := grad[i] * weight
+		m[i] = flush(beta*m[i]+g, floor)
+		grad[i] = beta*m[i] + g
+		largest = max(largest, grad[i], -grad[i])
+	}
+	return largest
+}
+
+// Rescale zeroes the values of x whose magnitude is under floor, and multiplies
+// the rest by factor.
+func Rescale(x []float32, factor, floor float32) { rescale(x, factor, floor) }
+
+func rescaleGo(x []float32, factor, floor float32) {
+	for i, v := range x {
+		x[i] = flush(v, floor) * factor
+	}
+}
+
+// flush returns zero if value's magnitude is under limit, and otherwise value.
+func flush(value, limit float32) float32 {
+	if math.Abs(float64(value)) < float64(limit) {
+		return 0
+	}
+	return value
 }
 
 func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }

@@ -88,3 +88,37 @@ func adamWAVX512(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias
 
 //go:noescape
 func adamWAVX2(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)
+
+func nesterov(m, grad []float32, scale, beta, floor float32) (largest float32) {
+	switch active {
+	case useAVX512:
+		return nesterovAVX512(m, grad, scale, beta, floor)
+	case useAVX2:
+		return nesterovAVX2(m, grad, scale, beta, floor)
+	default:
+		return nesterovGo(m, grad, scale, beta, floor)
+	}
+}
+
+//go:noescape
+func nesterovAVX512(m, grad []float32, scale, beta, floor float32) (largest float32)
+
+//go:noescape
+func nesterovAVX2(m, grad []float32, scale, beta, floor float32) (largest float32)
+
+func rescale(x []float32, factor, floor float32) {
+	switch active {
+	case useAVX512:
+		rescaleAVX512(x, factor, floor)
+	case useAVX2:
+		rescaleAVX2(x, factor, floor)
+	default:
+		rescaleGo(x, factor, floor)
+	}
+}
+
+//go:noescape
+func rescaleAVX512(x []float32, factor, floor float32)
+
+//go:noescape
+func rescaleAVX2(x []float32, factor, floor float32)

@@ -63,3 +63,27 @@ func adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps
 
 //go:noescape
 func adamWNEON(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32)
+
+func nesterov(m, grad []float32, scale, beta, floor float32) (largest float32) {
+	switch active {
+	case useNEON:
+		return nesterovNEON(m, grad, scale, beta, floor)
+	default:
+		return nesterovGo(m, grad, scale, beta, floor)
+	}
+}
+
+//go:noescape
+func nesterovNEON(m, grad []float32, scale, beta, floor float32) (largest float32)
+
+func rescale(x []float32, factor, floor float32) {
+	switch active {
+	case useNEON:
+		rescaleNEON(x, factor, floor)
+	default:
+		rescaleGo(x, factor, floor)
+	}
+}
+
+//go:noescape
+func rescaleNEON(x []float32, factor, floor float32)

@@ -311,3 +311,125 @@ loop4:
 	BLT loop4
 done3:
 	RET
+
+// func nesterovNEON(m, grad []float32, scale, beta, floor float32) (largest float32)
+TEXT ·nesterovNEON(SB), NOSPLIT, $0-68
+	MOVD $0x3f800000, R0
+	VDUP R0, V0.S4
+	MOVD $0x7fffffff, R0
+	VDUP R0, V1.S4
+	MOVD m_base+0(FP), R0
+	MOVD grad_base+24(FP), R1
+	FMOVS beta+52(FP), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS floor+56(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea2d400 // FSUB V0 V0 V2
+	FMOVS scale+48(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6e24dc00 // FMUL V0 V0 V4
+	VMOVI $0, V4.B16
+	MOVD m_len+8(FP), R2
+	MOVD $0, R3
+	MOVD R2, R4
+	AND $-4, R4
+	CMP R4, R3
+	BGE done1
+loop2:
+	ADD R3<<2, R1, R5
+	FMOVQ 0(R5), F5
+	WORD $0x6e20dca5 // FMUL V5 V5 V0
+	ADD R3<<2, R0, R5
+	FMOVQ 0(R5), F6
+	VMOV V5.B16, V7.B16
+	VFMLA V6.S4, V2.S4, V7.S4
+	WORD $0x4e211ce6 // AND V6 V7 V1
+	WORD $0x6ea6e466 // FCMGT V6 V3 V6
+	WORD $0x4e661ce6 // BIC V6 V7 V6
+	ADD R3<<2, R0, R5
+	FMOVQ F6, 0(R5)
+	VFMLA V6.S4, V2.S4, V5.S4
+	ADD R3<<2, R1, R5
+	FMOVQ F5, 0(R5)
+	WORD $0x4e211ca5 // AND V5 V5 V1
+	WORD $0x4e25f484 // FMAX V4 V4 V5
+	ADD $4, R3
+	CMP R4, R3
+	BLT loop2
+done1:
+	CMP R2, R3
+	BGE done3
+loop4:
+	ADD R3<<2, R1, R4
+	FMOVS 0(R4), F5
+	WORD $0x6e20dca5 // FMUL V5 V5 V0
+	ADD R3<<2, R0, R4
+	FMOVS 0(R4), F6
+	VMOV V5.B16, V7.B16
+	VFMLA V6.S4, V2.S4, V7.S4
+	WORD $0x4e211ce6 // AND V6 V7 V1
+	WORD $0x6ea6e466 // FCMGT V6 V3 V6
+	WORD $0x4e661ce6 // BIC V6 V7 V6
+	ADD R3<<2, R0, R4
+	FMOVS F6, 0(R4)
+	VFMLA V6.S4, V2.S4, V5.S4
+	ADD R3<<2, R1, R4
+	FMOVS F5, 0(R4)
+	WORD $0x4e211ca5 // AND V5 V5 V1
+	WORD $0x4e25f485 // FMAX V5 V4 V5
+	VMOV V5.S[0], V4.S[0]
+	ADD $1, R3
+	CMP R2, R3
+	BLT loop4
+done3:
+	VEXT $8, V4.B16, V4.B16, V0.B16
+	WORD $0x4e20f480 // FMAX V0 V4 V0
+	VREV64 V0.S4, V1.S4
+	WORD $0x4e21f400 // FMAX V0 V0 V1
+	FMOVS F0, largest+64(FP)
+	RET
+
+// func rescaleNEON(x []float32, factor, floor float32)
+TEXT ·rescaleNEON(SB), NOSPLIT, $0-32
+	MOVD $0x7fffffff, R0
+	VDUP R0, V0.S4
+	MOVD x_base+0(FP), R0
+	FMOVS factor+24(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS floor+28(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD x_len+8(FP), R1
+	MOVD $0, R2
+	MOVD R1, R3
+	AND $-4, R3
+	CMP R3, R2
+	BGE done1
+loop2:
+	ADD R2<<2, R0, R4
+	FMOVQ 0(R4), F3
+	WORD $0x4e201c64 // AND V4 V3 V0
+	WORD $0x6ea4e444 // FCMGT V4 V2 V4
+	WORD $0x4e641c63 // BIC V3 V3 V4
+	WORD $0x6e21dc63 // FMUL V3 V3 V1
+	ADD R2<<2, R0, R4
+	FMOVQ F3, 0(R4)
+	ADD $4, R2
+	CMP R3, R2
+	BLT loop2
+done1:
+	CMP R1, R2
+	BGE done3
+loop4:
+	ADD R2<<2, R0, R3
+	FMOVS 0(R3), F3
+	WORD $0x4e201c64 // AND V4 V3 V0
+	WORD $0x6ea4e444 // FCMGT V4 V2 V4
+	WORD $0x4e641c63 // BIC V3 V3 V4
+	WORD $0x6e21dc63 // FMUL V3 V3 V1
+	ADD R2<<2, R0, R3
+	FMOVS F3, 0(R3)
+	ADD $1, R2
+	CMP R1, R2
+	BLT loop4
+done3:
+	RET

@@ -23,3 +23,11 @@ func widenBytes(dst []float32, src []byte) {
 func adamW(x, m, v, grad []float32, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor float32) {
 	adamWGo(x, m, v, grad, scale, beta1, beta2, step, invSqrtBias2, eps, shrink, floor)
 }
+
+func nesterov(m, grad []float32, scale, beta, floor float32) (largest float32) {
+	return nesterovGo(m, grad, scale, beta, floor)
+}
+
+func rescale(x []float32, factor, floor float32) {
+	rescaleGo(x, factor, floor)
+}

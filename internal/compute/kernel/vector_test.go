@@ -91,3 +91,37 @@ func TestAdamWDecaysToZeroWithoutSubnormals(t *testing.T) {
 		}
 	})
 }
+
+func TestNesterov(t *testing.T) {
+	onEachLength(t, func(t *testing.T, n int, draw func() []float32) {
+		const floor = 0.25
+		m, g := draw(), draw()
+		m0, g0 := doubles(m), doubles(g)
+		mean := func(i int) float64 {
+			if v := 0.75*m0[i] + 0.25*g0[i]/2; math.Abs(v) >= floor {
+				return v
+			}
+			return 0
+		}
+		largest := Nesterov(m, g, 0.5, 0.75, floor)
+		expect(t, "m", m, 1e-6, mean)
+		expect(t, "g", g, 1e-6, func(i int) float64 { return 0.75*mean(i) + 0.25*g0[i]/2 })
+		if want := max(slices.Max(g), -slices.Min(g)); largest != want {
+			t.Fatalf("largest of %d = %v, want %v", n, largest, want)
+		}
+	})
+}
+
+func TestRescale(t *testing.T) {
+	onEachLength(t, func(t *testing.T, _ int, draw func() []float32) {
+		x := draw()
+		x0 := doubles(x)
+		Rescale(x, -4, 0.5)
+		expect(t, "x", x, 0, func(i int) float64 {
+			if math.Abs(x0[i]) < 0.5 {
+				return 0
+			}
+			return -4 * x0[i]
+		})
+	})
+}
