@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -50,6 +51,11 @@ func TestMain(m *testing.M) {
 
 // build makes a static swarm for this system and the given architecture.
 func build(arch string) (string, error) {
+	// go test reuses a result until a file that the test itself opened has changed. Opening
+	// the source's folders keeps it from passing a program that it has not built.
+	for _, dir := range []string{"../cmd", "../internal"} {
+		_ = filepath.WalkDir(dir, func(string, fs.DirEntry, error) error { return nil })
+	}
 	path := filepath.Join(scratch, arch, "swarm")
 	cmd := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/swarm")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)

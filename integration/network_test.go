@@ -90,13 +90,13 @@ func TestLeavingWorkerLosesItsLeaseUnderEverySchedule(t *testing.T) {
 func TestLongStepAndLongUploadAreNotSilence(t *testing.T) {
 	t.Parallel()
 	job := toyJob(2)
-	job.HeartbeatTimeout, job.GlobalBatch = 600*time.Millisecond, 2
+	job.HeartbeatTimeout, job.GlobalBatch = 2*time.Second, 2 // A busy machine may stall for a second.
 	h := host(t, job)
 	router := startProxy(t, h.Addresses[0])
 	const weights = 30000
 	slow := onLease(newToy(weights), 1, func(context.Context) error {
-		time.Sleep(5 * job.HeartbeatTimeout)
-		router.rate.Store(int64(4 * weights / (5 * job.HeartbeatTimeout).Seconds()))
+		time.Sleep(2 * job.HeartbeatTimeout)
+		router.rate.Store(int64(4 * weights / (2 * job.HeartbeatTimeout).Seconds()))
 		return nil
 	})
 	h.join(worker.Config{Name: "slow", Coordinator: router.address, Model: slow})

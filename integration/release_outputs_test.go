@@ -3,7 +3,6 @@ package integration
 import (
 	"bufio"
 	"io"
-	"maps"
 	"mime"
 	"net/http"
 	"net/url"
@@ -14,6 +13,9 @@ import (
 	"strings"
 	"testing"
 )
+
+// occasionalField matches the fields that one run has and the next may lack, as the machine's load decides.
+var occasionalField = regexp.MustCompile(`\.(counts\..*|notes|warning|reason|limit\.worker)$|^members.*\.celsius$`)
 
 // addJSON adds the path and type of every field in a decoded value.
 func (s surface) addJSON(path string, value any) {
@@ -28,10 +30,8 @@ func (s surface) addJSON(path string, value any) {
 		}
 	case map[string]any:
 		for key, item := range value {
-			// Which incidents are counted, and whether an event is a warning or a worker
-			// has a reason or is to blame, depend on the moment.
-			if !strings.HasSuffix(path, ".counts") && key != "warning" && key != "reason" && key != "celsius" && !strings.HasSuffix(path+"."+key, ".limit.worker") {
-				s.addJSON(path+"."+key, item)
+			if at := path + "." + key; !occasionalField.MatchString(at) {
+				s.addJSON(at, item)
 			}
 		}
 	}
@@ -57,8 +57,6 @@ func TestReleaseJSONOutputsAreKept(t *testing.T) {
 			for name, args := range commands {
 				s.addJSON(name, decodeJSON(t, v.output(t, "", append(slices.Clip(args), "--json")...)))
 			}
-			// Notes come and go with the machine's load.
-			maps.DeleteFunc(s, func(fact string, _ bool) bool { return strings.Contains(fact, ".notes") })
 			return s
 		}
 		wantKept(t, read(old), read(now), "doctor.model.parameters is a float64")
@@ -70,7 +68,7 @@ func TestReleaseRunsShowTheSameThings(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, old, now version) {
 		routes := documentedRoutes(t, old)
 		job := slices.Concat(smallClassifier(t), repeatable, []string{"--steps", "1000000", "--eval-every", "5"})
-		read := func(v version) surface {
+		read := func(v, other version) surface {
 			s := surface{}
 			r := v.coordinator(t, t.TempDir(), job...)
 			w := v.start(t, r.workerArgs("w", "--profile", "rpi3", "--log-format", "json")...)
@@ -83,8 +81,7 @@ func TestReleaseRunsShowTheSameThings(t *testing.T) {
 				s.addRoute(t, r, route)
 				if route == "POST /api/pause" {
 					s.addClients(t, r, v)
-					s.addClients(t, r, old)
-					s.addClients(t, r, now)
+					surface{}.addClients(t, r, other) // Its commands must work on this run too.
 				}
 			}
 			r.succeeds()
@@ -92,7 +89,7 @@ func TestReleaseRunsShowTheSameThings(t *testing.T) {
 			s.addFolder(t, r.out)
 			return s
 		}
-		wantKept(t, read(old), read(now), "GET /api/status.workers[].hardware.cores is a float64")
+		wantKept(t, read(old, now), read(now, old), "GET /api/status.workers[].hardware.cores is a float64")
 	})
 }
 
@@ -185,7 +182,7 @@ func (s surface) addLines(source, text string) {
 
 func (s surface) addMetrics(text string) {
 	// These appear only once there is something to say.
-	occasional := []string{"swarm_incidents_total", "swarm_worker_link_bytes_per_second", "swarm_worker_temperature_celsius", "swarm_remaining_seconds"}
+	occasional := []string{"swarm_incidents_total", "swarm_worker_link_bytes_per_second", "swarm_worker_temperature_celsius"}
 	for _, m := range metricType.FindAllStringSubmatch(text, -1) {
 		if !slices.Contains(occasional, m[1]) {
 			s.add("metric %s is a %s", m[1], m[2])
