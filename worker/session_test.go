@@ -106,7 +106,10 @@ func TestResidualGoesOutOnceAndOnlyInItsOwnRun(t *testing.T) {
 	l = s.join(handshake.Welcome{Run: "a", Feedback: true})
 	c := l.commit(1)
 	l.hangUp()
-	d := s.join(handshake.Welcome{Run: "b", Feedback: true}).commit(1)
+
+	l = s.join(handshake.Welcome{Run: "b", Feedback: true})
+	l.snapshot(1, make([]float32, 3))
+	d := l.commit(1)
 	if got, want := [][3]float32{a, b, c, d}, [][3]float32{{0, 10, 0}, {8, 0, 0}, {16, 0, 0}, {8, 0, 0}}; !slices.Equal(got, want) {
 		t.Errorf("it sent %v, want %v", got, want)
 	}

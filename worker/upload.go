@@ -42,7 +42,7 @@ func (u *upload) queue(tensor int) {
 func (u *upload) abandon() {
 	u.stop()
 	close(u.tensors)
-	<-u.sent
+	_ = <-u.sent // What was sent will not count, so neither does a failure to send it.
 }
 
 // finish sends the remaining tensors, except the untouched ones, and then the buffers that have changed.
