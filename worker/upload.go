@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/swarm/swarm/wire"
 )
@@ -18,15 +19,16 @@ type upload struct {
 	queued  []bool // by tensor
 	tensors chan int
 	stop    context.CancelFunc
-	sent    chan error
+	sending sync.WaitGroup
+	err     error // It is set once sending is done.
 }
 
 // startUpload returns an upload that must be ended, by finish or abandon.
 func startUpload(ctx context.Context, a assignment, values []float32) *upload {
 	n := len(a.model.replica.Layout)
 	ctx, stop := context.WithCancel(ctx)
-	u := &upload{assignment: a, values: values, queued: make([]bool, n), tensors: make(chan int, n), stop: stop, sent: make(chan error, 1)}
-	go func() { u.sent <- u.sendTensors(ctx) }()
+	u := &upload{assignment: a, values: values, queued: make([]bool, n), tensors: make(chan int, n), stop: stop}
+	u.sending.Go(func() { u.err = u.sendTensors(ctx) })
 	return u
 }
 
@@ -42,7 +44,7 @@ func (u *upload) queue(tensor int) {
 func (u *upload) abandon() {
 	u.stop()
 	close(u.tensors)
-	_ = <-u.sent // What was sent will not count, so neither does a failure to send it.
+	u.sending.Wait()
 }
 
 // finish sends the remaining tensors, except the untouched ones, and then the buffers that have changed.
@@ -55,8 +57,9 @@ func (u *upload) finish(untouched []int) error {
 		u.queue(tensor)
 	}
 	close(u.tensors)
-	if err := <-u.sent; err != nil {
-		return err
+	u.sending.Wait()
+	if u.err != nil {
+		return u.err
 	}
 	r := u.model.replica
 	for _, tensor := range r.changedBuffers() {
