@@ -2,18 +2,21 @@ package coordinator
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/compress"
-	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/optim"
@@ -22,13 +25,13 @@ import (
 
 // Fleet, as the GlobalBatch, picks the smallest that uses every starting worker,
 // and at least the model's default.
-const Fleet = -1
+const Fleet = recipe.FleetBatch
 
 const (
 	auto              = "auto"
 	defaultMaxWorkers = 1024
 	defaultTimeout    = 30 * time.Second
-	maxSteps          = math.MaxUint32 // version 1 counts steps in 32 bits
+	defaultTopKRatio  = 0.1
 )
 
 // ErrConfig is in the error for any setting that can never work.
@@ -70,11 +73,15 @@ type Config struct {
 	QSGDBits           int
 	ErrorFeedback      *float32 // nil: what suits the model and the codec
 
-	Out      string
-	Identity string
-	Insecure bool
+	Out       string
+	Overwrite bool
 
-	WriteToken string
+	// StartAnew lets a run with no Out begin even though runs/ holds an unfinished one
+	// of the same job, whose workers may be waiting for it.
+	StartAnew bool
+
+	Identity, WriteToken string
+	Insecure             bool
 
 	Listen string
 	HTTP   string // "" serves no dashboard
@@ -92,27 +99,14 @@ type Config struct {
 	Listening func(Invitation)
 	Started   func()
 
+	// RetrySave is called if the last save fails, as on a full disk. The save is then
+	// tried again until it works, a stop command comes, or the returned context ends.
+	// If RetrySave is nil, that is the context given to Run.
+	RetrySave func() context.Context
+
 	Log      zerolog.Logger
 	Output   io.Writer // if not nil, gets the closing report
 	Terminal io.Writer // if not nil, gets a progress bar; otherwise progress is logged
-}
-
-// An Invitation is what workers and watchers need.
-type Invitation struct {
-	Addresses []string // at which workers may reach the coordinator, the likeliest first
-	Token     string
-	Links     []string // to the dashboard
-	Out       string
-}
-
-// settings is a Config that has been checked, with its defaults filled in.
-type settings struct {
-	Config
-	policy    schedule.Policy
-	optimizer optim.Kind
-
-	// The codecs to choose from, the most exact first.
-	uplinks, downlinks []compress.Codec
 }
 
 // configErrorf returns an ErrConfig that has only the given text.
@@ -145,13 +139,13 @@ func (c Config) check() (settings, error) {
 		value any
 		want  string
 	}{
-		{c.Steps >= 0 && c.Steps <= maxSteps, "steps", c.Steps, fmt.Sprintf("from 1 to %d", int64(maxSteps))},
+		{c.Steps >= 0 && c.Steps <= recipe.MaxSteps, "steps", c.Steps, fmt.Sprintf("from 1 to %d", int64(recipe.MaxSteps))},
 		{c.Epochs >= 0 && c.Epochs <= 1e9, "epochs", c.Epochs, "above 0"},
 		{c.Duration >= 0, "duration", c.Duration, "above 0, as in 90m"},
 		{c.GlobalBatch >= Fleet && c.GlobalBatch <= schedule.MaxRound, "global-batch", c.GlobalBatch, fmt.Sprintf("from 1 to %d, or fleet", schedule.MaxRound)},
 		{c.GlobalBatch == 0 || s.policy != schedule.Profile, "global-batch", c.GlobalBatch, "left out under --schedule profile, where it is the sum of the workers' batch x accumulation"},
 		{c.LR >= 0 && c.LR <= math.MaxFloat32, "lr", c.LR, "above 0, as in 2e-3"},
-		{s.optimizer == optim.AdamW || s.optimizer == optim.SGD, "optimizer", c.Optimizer, "adamw or sgd"},
+		{slices.Contains(optim.Names(), string(s.optimizer)), "optimizer", c.Optimizer, strings.Join(optim.Names(), " or ")},
 		{s.policy == schedule.Balanced || s.policy == schedule.Profile || s.policy == schedule.Even, "schedule", c.Schedule, "balanced, profile or even"},
 		{c.EvalEvery >= 0, "eval-every", c.EvalEvery, "a number of steps"},
 		{c.EvalSamples >= 0 && c.EvalSamples <= schedule.MaxRound, "eval-samples", c.EvalSamples, fmt.Sprintf("from 1 to %d", schedule.MaxRound)},
@@ -210,12 +204,4 @@ func (c Config) feedback(fallback float32) float32 {
 		return *c.ErrorFeedback
 	}
 	return fallback
-}
-
-func (c Config) jobOptions() job.Options {
-	return job.Options{
-		Model: c.Model, Layers: c.Layers, Width: c.Width, Heads: c.Heads, Context: c.Context, Tokenizer: c.Tokenizer,
-		LoRARank: c.LoRARank, LoRAAlpha: c.LoRAAlpha, LoRATargets: c.LoRATargets,
-		Data: c.Data, EvalData: c.EvalData, Text: c.Text, Label: c.Label, Log: c.Log,
-	}
 }

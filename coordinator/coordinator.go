@@ -1,72 +1,102 @@
 // Package coordinator runs a training job on whatever workers join it.
 //
-// One goroutine owns the run's state (run.go). Each link has a goroutine that
-// reads and checks what arrives (receive.go, legacy.go) and one that writes
-// (outbox.go); they reach the owner only by posting functions to it. A step is:
-//
-//	round.go   open a round, and carry out what the scheduler decides
-//	lease.go   send leases
-//	result.go  check their results, and add those that commit
-//	step.go    when the round is covered, update the model and record the step
-//	feed.go    bring each worker's replica to the new step
+// It checks the settings and hands each part its own: the job, the store, the run and
+// the server. docs/how-it-works.md shows how they fit together.
 package coordinator
 
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/internal/run"
+	"github.com/swarm/swarm/internal/server"
+	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/watch/console"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
-// Run trains until the job is done, a stop command comes, or ctx ends. In each
-// case it saves a checkpoint and the model, and returns no error. Workers are
-// sent home in the first two; when ctx ends they wait for the run to resume.
+type (
+	// A Summary is how a run ended, and what it left on disk. It is also summary.json,
+	// whose fields docs/training.md describes.
+	Summary = status.Summary
+
+	// A WorkerSummary is what one worker did.
+	WorkerSummary = status.WorkerSummary
+)
+
+// Run trains until the job is done, a stop command comes, or ctx ends. In each case it
+// saves a checkpoint and the model, and returns no error. Workers are sent home in the
+// first two; when ctx ends they wait for the run to resume.
+//
+// If the last save fails, Run keeps trying as [Config.RetrySave] says.
 func Run(ctx context.Context, config Config) (Summary, error) {
 	s, err := config.check()
 	if err != nil {
 		return Summary{}, err
 	}
-	options := s.jobOptions()
-	options.Progress = console.Task(s.Terminal, s.Log, "reading the data")
-	j, err := job.Open(ctx, options)
-	if _, ok := errors.AsType[*job.OptionError](err); ok {
+	summary, err := s.run(ctx)
+	if errors.As(err, new(*job.OptionError)) || errors.As(err, new(run.SettingError)) {
 		err = configErrorf("%w", err)
 	}
-	if err != nil {
+	return summary, err
+}
+
+func (s settings) run(ctx context.Context) (Summary, error) {
+	j, err := job.Open(ctx, s.jobOptions())
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		s.Log.Info().Msg("stopped while reading the data, before anything was changed")
+		return Summary{State: string(status.Stopped), Out: s.Out}, nil
+	} else if err != nil {
 		return Summary{}, err
 	}
 	defer j.Close()
-	if err := j.CheckOut(s.Out); err != nil {
-		return Summary{}, configErrorf("%w", err)
+	if err := errors.Join(j.CheckOut(s.Out), s.checkUnfinished(j)); err != nil {
+		return Summary{}, err
 	}
 
-	// A second coordinator should hear of the folder before the port, and a busy
-	// port should leave no new folder behind.
-	listeners, listenErr := listen(ctx, s)
-	defer listeners.close()
-	if listenErr != nil && s.Out == "" {
+	// A second coordinator should hear of the folder before the port, and a busy port
+	// should leave no new folder behind.
+	srv, listenErr := server.Listen(s.serverConfig())
+	if listenErr == nil {
+		defer srv.Close()
+	} else if s.Out == "" {
 		return Summary{}, listenErr
 	}
-	dir, err := rundir.Open(s.Out)
+	folder, err := store.Open(s.Out)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer dir.Close()
+	defer folder.Close()
 	if listenErr != nil {
 		return Summary{}, listenErr
 	}
 
-	r := newRun(s, j, dir)
-	defer r.close()
-	if err := r.restore(); err != nil {
-		return Summary{}, err
-	}
-	stop, err := r.serve(ctx, listeners)
+	r, err := run.Open(s.runConfig(ctx, j, folder))
 	if err != nil {
 		return Summary{}, err
 	}
-	defer stop()
-	return r.conclude(r.train(ctx))
+	defer func() {
+		r.Halt()
+		srv.Close()
+		r.Close()
+	}()
+	if err := s.invite(srv, r, folder); err != nil {
+		return Summary{}, err
+	}
+	outcome, err := r.Train(ctx)
+	if s.Output != nil && err == nil {
+		console.Report(s.Output, outcome.Status, folder.Path(rundir.Model))
+		if outcome.Repeated {
+			fmt.Fprint(s.Output, repeatedAdvice)
+		}
+	}
+	r.Dismiss()
+	return outcome.Summary, err
 }
+
+const repeatedAdvice = `This run had already finished, so nothing was trained. To train it further, give more --steps, --epochs or --duration.
+To start a new run, give another --out, or --overwrite; under Docker Compose, run docker compose down --volumes first.
+`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 // zeroModel saves a model whose weights are all zero, and returns it and its data.
@@ -25,7 +26,7 @@ func zeroModel(t *testing.T, o job.Options, name, content string) (model, data s
 		t.Fatal(err)
 	}
 	defer j.Close()
-	if err := j.Export(model, nil, engine.State{Weights: make([]float32, j.Spec.Layout().Len(engine.Trained))}); err != nil {
+	if err := j.Export(rundir.Model, filepath.Join(model, rundir.Model), nil, engine.State{Weights: make([]float32, j.Spec.Layout().Len(engine.Trained))}); err != nil {
 		t.Fatal(err)
 	}
 	return model, o.Data

@@ -1,15 +1,20 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"os"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/tool/local"
+	"github.com/swarm/swarm/internal/train/optim"
 )
 
 var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit"}
@@ -30,6 +35,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.StringVar(&j.Label, "label", "", "a table's label `column`, by name or number (default: found by itself)")
 	f.BoolVar(&j.demo, "demo", false, "train llama-tiny on the text inside this program")
 	f.StringVar(&j.Out, "out", "", "the run's `folder`; given again, the run resumes (default: a new one under runs/)")
+	f.BoolVar(&j.Overwrite, "overwrite", false, "start afresh in an --out that holds a model or another run")
 
 	f.Int64Var(&j.Steps, "steps", 0, "optimizer steps (default: the model's)")
 	f.Float64Var(&j.Epochs, "epochs", 0, "passes over the data, in place of --steps")
@@ -37,7 +43,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Var((*globalBatch)(&j.GlobalBatch), "global-batch", "samples per step, or fleet for enough to use every starting worker (default: the model's)")
 	f.Float64Var(&j.LR, "lr", 0, "peak learning rate (default: the model's)")
 	f.Uint64Var(&j.Seed, "seed", 0, "decides the first weights and each step's samples")
-	f.Var(oneOf(withDefault(&j.Optimizer, "adamw"), "adamw", "sgd"), "optimizer", "sgd has momentum 0.9")
+	f.Var(oneOf(withDefault(&j.Optimizer, "adamw"), optim.Names()...), "optimizer", "sgd has momentum 0.9")
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
 
 	f.IntVar(&j.Context, "context", 0, "tokens per sample (default: the model's)")
@@ -73,6 +79,12 @@ func (j *jobFlags) config(cmd *cobra.Command) (coordinator.Config, error) {
 		local.Demonstrate(&c)
 	}
 	c.Log, c.Output, c.Terminal = logger(cmd), cmd.OutOrStdout(), terminal(cmd)
+	c.RetrySave = func() context.Context {
+		// A signal may be what ended the run, so only another one gives up on its last save.
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		context.AfterFunc(ctx, stop)
+		return ctx
+	}
 	return c, err
 }
 

@@ -11,12 +11,7 @@ import (
 	"github.com/swarm/swarm/internal/data/chat"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/store/modeldir"
-)
-
-// Folders of a run.
-const (
-	modelFolder   = "model"
-	adapterFolder = "adapter"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 // CheckOut refuses a run's folder in which Export would replace the model that
@@ -26,21 +21,42 @@ func (j *Job) CheckOut(out string) error {
 		return nil
 	}
 	base, errBase := os.Stat(j.folder.Dir)
-	result, errResult := os.Stat(filepath.Join(out, modelFolder))
+	result, errResult := os.Stat(filepath.Join(out, rundir.Model))
 	if errBase == nil && errResult == nil && os.SameFile(base, result) {
 		return optionErrorf("a run in %s would overwrite --model %s; choose another --out", out, j.folder.Dir)
 	}
 	return nil
 }
 
-// Export writes out/model and, for LoRA, out/adapter. It streams from state and
-// from the base, and an earlier export stays whole until this one replaces it.
-// Only a model that workers define needs layout, and more of state than Weights.
-func (j *Job) Export(out string, layout engine.Layout, state engine.State) error {
-	if err := j.CheckOut(out); err != nil {
-		return err
+// Folders names those that the job's result is written to, in order. An adapter is
+// small and the merged model is not, so a full disk should keep the first.
+func (j *Job) Folders() []string {
+	if j.Spec.Llama != nil && j.Spec.Llama.LoRA != nil {
+		return []string{rundir.Adapter, rundir.Model}
 	}
-	dir := filepath.Join(out, modelFolder)
+	return []string{rundir.Model}
+}
+
+// ExportBytes returns about the size of all the job's Folders.
+func (j *Job) ExportBytes(layout engine.Layout) (size int64) {
+	for _, t := range layout {
+		copies := 1
+		if j.Spec.External() {
+			copies += len(t.Ties)
+		}
+		size += int64(copies) * int64(t.Len()) * int64(max(t.DType.Size(), 4))
+	}
+	if j.tokenizer != nil {
+		const perToken = 128 // bytes of tokenizer.json, which errs high
+		size += perToken * int64(j.tokenizer.VocabSize())
+	}
+	return size
+}
+
+// Export writes the folder of that name, which is one of Folders, into dir. It streams
+// from state and from the base. Only a model that workers define needs layout, and more
+// of state than Weights.
+func (j *Job) Export(name, dir string, layout engine.Layout, state engine.State) error {
 	switch want := j.Spec.Layout().Len(engine.Trained); {
 	case j.Spec.External():
 		return modeldir.WriteStateDict(dir, layout, state)
@@ -51,11 +67,8 @@ func (j *Job) Export(out string, layout engine.Layout, state engine.State) error
 	}
 
 	m := modeldir.Language{Config: *j.Spec.Llama, Weights: state.Weights, From: j.folder}
-	// The adapter is small and the merged model is not, so a full disk keeps the first.
-	if m.Config.LoRA != nil {
-		if err := m.WriteAdapter(filepath.Join(out, adapterFolder)); err != nil {
-			return err
-		}
+	if name == rundir.Adapter {
+		return m.WriteAdapter(dir)
 	}
 	if j.tokenizer != nil {
 		if err := j.tokenizer.Save(dir); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/swarm/swarm/internal/compute/raw"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/store/modeldir"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 var text = []byte(strings.Repeat("Many small machines make one large one. ", 50))
@@ -54,8 +55,10 @@ func initial(t *testing.T, j *Job, seed uint64) []float32 {
 func export(t *testing.T, j *Job, seed uint64) string {
 	t.Helper()
 	out := t.TempDir()
-	if err := j.Export(out, j.Spec.Layout(), engine.State{Weights: initial(t, j, seed)}); err != nil {
-		t.Fatal(err)
+	for _, name := range j.Folders() {
+		if err := j.Export(name, filepath.Join(out, name), j.Spec.Layout(), engine.State{Weights: initial(t, j, seed)}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return out
 }
@@ -127,7 +130,7 @@ func TestARunsModelTrainsFurther(t *testing.T) {
 func TestExportNeverReplacesTheBase(t *testing.T) {
 	base := export(t, open(t, tiny), 1)
 	j := open(t, Options{Model: base})
-	if err := j.Export(base, nil, engine.State{Weights: initial(t, j, 1)}); !errors.As(err, new(*OptionError)) {
+	if err := j.CheckOut(base); !errors.As(err, new(*OptionError)) {
 		t.Errorf("exporting over the base: %v", err)
 	}
 }
@@ -142,7 +145,7 @@ func TestAModelStaysWholeWhileItIsReplaced(t *testing.T) {
 	go func() {
 		var err error
 		for i := 1; i < 10 && err == nil; i++ {
-			err = j.Export(out, nil, engine.State{Weights: versions[i%2]})
+			err = j.Export(rundir.Model, filepath.Join(out, rundir.Model), nil, engine.State{Weights: versions[i%2]})
 		}
 		done <- err
 	}()
@@ -188,7 +191,7 @@ func TestLoRAFreezesTheBase(t *testing.T) {
 	if merged := open(t, Options{Model: out}); merged.Spec.Base != j.Spec.Base {
 		t.Error("merging fresh adapters changed the model")
 	}
-	if _, err := modeldir.Open(filepath.Join(out, adapterFolder)); err == nil || !strings.Contains(err.Error(), "LoRA adapter") {
+	if _, err := modeldir.Open(filepath.Join(out, rundir.Adapter)); err == nil || !strings.Contains(err.Error(), "LoRA adapter") {
 		t.Errorf("opening the adapter: %v", err)
 	}
 }

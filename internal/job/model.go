@@ -11,6 +11,7 @@ import (
 
 	"github.com/swarm/swarm/internal/data/records"
 	"github.com/swarm/swarm/internal/store/modeldir"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 // chooseModel sets the spec as far as it can be known without the data.
@@ -73,7 +74,7 @@ func folderName(dir string) string {
 		dir = abs
 	}
 	switch parent := filepath.Dir(dir); {
-	case filepath.Base(dir) == modelFolder:
+	case filepath.Base(dir) == rundir.Model:
 		dir = parent
 	case filepath.Base(parent) == "snapshots": // Hugging Face's cache: models--OWNER--NAME/snapshots/COMMIT
 		parts := strings.Split(filepath.Base(filepath.Dir(parent)), "--")

@@ -8,13 +8,16 @@ type Capability string
 
 // The capabilities.
 const (
-	CanTrain    Capability = "train"    // leases that ask for a gradient
-	CanEvaluate Capability = "evaluate" // leases that ask for a held-out loss
-	CanPulse    Capability = "pulse"    // see [Welcome.Pulse]
+	CanTrain       Capability = "train"       // leases that ask for a gradient
+	CanEvaluate    Capability = "evaluate"    // leases that ask for a held-out loss
+	CanPulse       Capability = "pulse"       // see [Welcome.Pulse]
+	CanFingerprint Capability = "fingerprint" // see [Ready.Script]
 )
 
 // Capabilities returns those of this build.
-func Capabilities() []Capability { return []Capability{CanTrain, CanEvaluate, CanPulse} }
+func Capabilities() []Capability {
+	return []Capability{CanTrain, CanEvaluate, CanPulse, CanFingerprint}
+}
 
 // Can reports whether the worker has a capability. The first release names none,
 // and has the two kinds of lease that there were.

@@ -21,16 +21,6 @@ var codingTime = map[compress.Kind]float64{
 // until it costs twice that, so that noise does not flip the choice.
 const exactnessWorth = 0.02
 
-// A Meter predicts how long one direction of a link takes over that many bytes.
-type Meter func(bytes int64) time.Duration
-
-// A Link is a worker's, as measured.
-type Link struct {
-	Up, Down  Meter
-	RoundTrip time.Duration
-	Uplink    compress.Codec // in use
-}
-
 // A Rule chooses codecs for one run.
 type Rule struct {
 	Uplinks, Downlinks []compress.Codec // those allowed, the most exact first
@@ -43,7 +33,7 @@ func (r Rule) Choose(sched *schedule.Scheduler, batch int, links map[schedule.Wo
 	compute := sched.Forecast(batch, func(schedule.WorkerID) time.Duration { return 0 })
 	slack := max(time.Duration(exactnessWorth*float64(compute)), 200*time.Microsecond)
 	for _, l := range links {
-		l.Uplink = pick(r.Uplinks, l.Uplink, slack, func(c compress.Codec) time.Duration { return r.sendTime(c, l.Up) })
+		l.Uplink = pick(r.Uplinks, l.Uplink, slack, func(c compress.Codec) time.Duration { return r.sendTime(c, l.up()) })
 	}
 	return pick(r.Downlinks, inUse, slack, func(c compress.Codec) time.Duration {
 		return sched.Forecast(batch, func(id schedule.WorkerID) time.Duration { return r.Overhead(links[id], c) })
@@ -52,11 +42,11 @@ func (r Rule) Choose(sched *schedule.Scheduler, batch int, links map[schedule.Wo
 
 // Overhead predicts the time that a lease over l spends outside its engine.
 func (r Rule) Overhead(l *Link, downlink compress.Codec) time.Duration {
-	return l.RoundTrip + r.sendTime(downlink, l.Down) + r.sendTime(l.Uplink, l.Up)
+	return l.RoundTrip + r.sendTime(downlink, l.Down) + r.sendTime(l.Uplink, l.up())
 }
 
 func (r Rule) sendTime(c compress.Codec, m Meter) time.Duration {
-	return m(c.Estimate(r.Values)) + time.Duration(codingTime[c.Kind]*float64(r.Values)*float64(time.Second))
+	return m.Time(c.Estimate(r.Values)) + time.Duration(codingTime[c.Kind]*float64(r.Values)*float64(time.Second))
 }
 
 // pick returns the most exact codec that takes at most slack longer than the

@@ -19,10 +19,13 @@ const smoothing = 0.3
 
 func (c *cost) predict(samples int) float64 { return c.overhead + float64(samples)*c.perSample }
 
+// settled reports whether enough leases have been measured to trust the spread.
+func (c *cost) settled() bool { return c.rounds >= 3 }
+
 // allowance returns how long to wait for a lease before leasing it again.
 // Erring short only wastes an idle worker's time.
 func (c *cost) allowance(samples int) float64 {
-	if c.rounds < 3 {
+	if !c.settled() {
 		return 1.5*c.predict(samples) + 0.1
 	}
 	return 1.2*c.predict(samples) + 4*c.spread + 0.02
@@ -45,10 +48,10 @@ func (c *cost) observe(l *Lease, done int, compute, total time.Duration) {
 		overhead = max(overhead, c.overhead)
 	}
 	switch {
-	case l.settled && !l.late:
+	case l.interrupted || l.settled && !l.late:
 		return
 	case l.settled || l.trial || c.rounds == 0:
-		c.overhead, c.perSample, c.spread = overhead, perSample, c.spread/2
+		c.overhead, c.perSample, c.spread = overhead, perSample, min(c.spread, total.Seconds())/2
 	default:
 		c.spread += smoothing * (math.Abs(total.Seconds()-c.predict(done)) - c.spread)
 		c.overhead += smoothing * (overhead - c.overhead)
@@ -57,8 +60,8 @@ func (c *cost) observe(l *Lease, done int, compute, total time.Duration) {
 	c.rounds++
 }
 
-func (w *worker) cost(evaluate bool) *cost {
-	if evaluate {
+func (w *worker) cost(task Task) *cost {
+	if task == Evaluate {
 		return &w.evaluate
 	}
 	return &w.train

@@ -6,16 +6,16 @@ import (
 )
 
 // crowdedFleet has n machines of 100 samples a second, and rounds of 400.
-func crowdedFleet(t *testing.T, n int, overhead, toll time.Duration) *fleet {
+func crowdedFleet(t *testing.T, n int, overhead, trafficCost time.Duration) *fleet {
 	f := newFleet(t, 1, Balanced, 400)
-	f.toll = toll
+	f.trafficCost = trafficCost
 	for range n {
 		f.join(&machine{speed: 100, overhead: overhead, jitter: 0.05}, 100)
 	}
 	return f
 }
 
-// With a toll of 0.25 s, four machines are best: 1 s of work and 1 s of tolls.
+// With a traffic cost of 0.25 s, four machines are best: 1 s of work and 1 s of traffic costs.
 func TestCrowdIsThinnedToTheBestSize(t *testing.T) {
 	for _, n := range []int{4, 10, 60} {
 		f := crowdedFleet(t, n, 0, 250*time.Millisecond)
@@ -37,13 +37,13 @@ func TestSlowLinksOfTheirOwnAreNoCrowd(t *testing.T) {
 func TestCrowdFollowsItsLink(t *testing.T) {
 	f := crowdedFleet(t, 20, 0, 250*time.Millisecond)
 	f.run(50)
-	f.toll = 0
-	if f.run(200); f.fed != 20 {
-		t.Errorf("on a mended link, %d of 20 are fed", f.fed)
+	f.trafficCost = 0
+	if f.run(200); f.inUse != 20 {
+		t.Errorf("on a mended link, %d of 20 are in use", f.inUse)
 	}
-	f.toll = 250 * time.Millisecond
-	if f.run(50); f.fed > 6 {
-		t.Errorf("on a link that is crowded again, %d are fed", f.fed)
+	f.trafficCost = 250 * time.Millisecond
+	if f.run(50); f.inUse > 6 {
+		t.Errorf("on a link that is crowded again, %d are in use", f.inUse)
 	}
 }
 
@@ -55,8 +55,8 @@ func TestReservesOfACrowdAreCalledAFewAtATime(t *testing.T) {
 			f.kill(m)
 		}
 	}
-	if took := f.run(1); took > 6*time.Second || f.fed > 4 {
-		t.Errorf("a round of 4 s of work took %v, and woke %d", took, f.fed)
+	if took := f.run(1); took > 6*time.Second || f.inUse > 4 {
+		t.Errorf("a round of 4 s of work took %v, and woke %d", took, f.inUse)
 	}
 	f.run(50)
 	if got := f.run(50); got > 2200*time.Millisecond {
@@ -69,7 +69,7 @@ func TestCrowdedOutWorkerIsMeasuredAgain(t *testing.T) {
 	busy := f.join(&machine{speed: 20}, 20)
 	f.run(50)
 	if busy.standbys == 0 {
-		t.Fatal("a machine that saves less than its toll was never stood by")
+		t.Fatal("a machine that saves less than its traffic cost was never stood by")
 	}
 	busy.speed = 4000
 	f.run(300)

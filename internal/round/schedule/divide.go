@@ -133,7 +133,7 @@ func (s *Scheduler) Forecast(samples int, overhead func(WorkerID) time.Duration)
 	bids := make([]bid, 0, len(s.byID))
 	var longest time.Duration
 	for _, w := range s.workers {
-		if !w.hopeful() || w.Speed == 0 || w.crowded {
+		if !w.canTakeLease() || w.Speed == 0 || w.crowded {
 			continue
 		}
 		c := w.train

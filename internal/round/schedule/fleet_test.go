@@ -22,6 +22,7 @@ type machine struct {
 	queue       []*job // the first is running
 	samples     int    // committed
 	standbys    int
+	advised     int // the largest global batch that it was told would use it
 	resting     bool
 	aside       bool
 }
@@ -87,8 +88,8 @@ type fleet struct {
 	batch    int
 	minBatch int
 
-	toll time.Duration // what each fed machine adds to everyone's overhead
-	fed  int
+	trafficCost time.Duration // what each machine in use adds to everyone's overhead
+	inUse       int
 
 	timeline
 	machines map[WorkerID]*machine
@@ -119,8 +120,8 @@ func (f *fleet) join(m *machine, guess float64) *machine {
 		m.norm = 1
 	}
 	f.machines[m.id], m.resting = m, false
-	f.fed++
-	f.sched.Join(m.id, Member{Name: strconv.Itoa(int(m.id)), Batch: 4, Quota: 8, Speed: guess})
+	f.inUse++
+	f.sched.Join(m.id, Member{Tasks: Train | Evaluate, Name: strconv.Itoa(int(m.id)), Batch: 4, Quota: 8, Speed: guess})
 	f.sched.SetOverhead(m.id, m.overhead)
 	f.sched.SetReady(m.id, true)
 	return m
@@ -140,14 +141,16 @@ func (f *fleet) kill(m *machine) {
 
 func (f *fleet) rest(m *machine, resting bool) {
 	if resting && !m.resting {
-		f.fed--
+		f.inUse--
 	} else if m.resting && !resting {
-		f.fed++
+		f.inUse++
 	}
 	m.resting = resting
 }
 
-func (f *fleet) overhead(m *machine) time.Duration { return m.overhead + time.Duration(f.fed)*f.toll }
+func (f *fleet) overhead(m *machine) time.Duration {
+	return m.overhead + time.Duration(f.inUse)*f.trafficCost
+}
 
 // freeze stops m for d. The link is found silent after ten seconds.
 func (f *fleet) freeze(m *machine, d time.Duration) {
@@ -171,7 +174,7 @@ func (f *fleet) freeze(m *machine, d time.Duration) {
 func (f *fleet) restart() {
 	old := f.machines
 	f.sched, f.machines, f.jobs, f.open = New(f.policy), map[WorkerID]*machine{}, map[*Lease]*job{}, false
-	f.fed = 0
+	f.inUse = 0
 	f.sched.SetMinBatch(f.minBatch)
 	for id := range f.lastID + 1 {
 		if m := old[id]; m != nil && !m.gone {
@@ -254,6 +257,7 @@ func (f *fleet) carryOut(a Action) {
 		f.commits = append(f.commits, l.Range)
 	case StandBy:
 		m.standbys++
+		m.advised = max(m.advised, a.Shortfall.Batch)
 		f.rest(m, true)
 		f.sched.SetReady(m.id, false)
 	case Wake:
@@ -263,6 +267,16 @@ func (f *fleet) carryOut(a Action) {
 				f.sched.SetReady(m.id, true)
 			}
 		})
+	case Overdue:
+		if f.now < m.frozenUntil {
+			f.sched.SetSilent(m.id, true)
+			sched := f.sched
+			f.after(m.frozenUntil-f.now, func() {
+				if !m.gone && f.sched == sched {
+					sched.SetSilent(m.id, false)
+				}
+			})
+		}
 	case SetAside:
 		m.aside = true
 	case Finish:
@@ -294,7 +308,7 @@ func (f *fleet) run(rounds int) time.Duration {
 		}
 		if !f.open && size > 0 {
 			f.open, f.round, f.counts, f.commits = true, f.round+1, make([]int, size), nil
-			f.sched.Open(f.now, Work{Samples: size, MaxLease: MaxRound})
+			f.sched.Open(f.now, Work{Task: Train, Samples: size, MaxLease: MaxRound})
 			continue
 		}
 		if events > 1e7 || len(f.agenda) == 0 && f.sched.Alarm() == Never {

@@ -55,7 +55,7 @@ func (s *Scheduler) Report(now time.Duration, report Report) {
 		w.stuck, s.replan = nil, true
 	}
 	if report.Outcome == Done || report.Outcome == Cancelled && l.settled {
-		w.cost(l.Evaluate).observe(l, report.Samples, report.Compute, now-l.Issued)
+		w.cost(l.Task).observe(l, report.Samples, report.Compute, now-l.Issued)
 	}
 	switch {
 	case l.settled:
@@ -71,13 +71,13 @@ func (s *Scheduler) Report(now time.Duration, report Report) {
 	}
 }
 
-// Contribute offers a free worker's gradient to the open training round. The
+// Contribute offers a volunteer's gradient to the open training round. The
 // returned lease stands for it, and lies outside the round's own samples.
 func (s *Scheduler) Contribute(now time.Duration, id WorkerID, samples int, norm float64) *Lease {
 	r := s.round
 	s.lastLease++
-	l := &Lease{ID: s.lastLease, Worker: id, Range: Range{r.Samples, r.Samples + samples}, Issued: now, worker: s.byID[id]}
-	r.free += samples
+	l := &Lease{ID: s.lastLease, Worker: id, Range: Range{r.Samples, r.Samples + samples}, Task: Train, Issued: now, worker: s.byID[id]}
+	r.volunteered += samples
 	s.screen(l, norm)
 	return l
 }
@@ -103,7 +103,7 @@ func (s *Scheduler) screen(l *Lease, norm float64) {
 }
 
 func (s *Scheduler) commit(l *Lease) {
-	if w := l.worker; !l.Evaluate {
+	if w := l.worker; l.Task == Train {
 		w.score = max(l.score, 0.9*w.score)
 		w.strikes *= strikeFades
 	}
@@ -111,21 +111,22 @@ func (s *Scheduler) commit(l *Lease) {
 }
 
 // typicalScore returns the lower median over workers of their recent scores and
-// those of held, or 0 if there are none, and how many workers that is. Free
-// workers count only if there are no others, since their samples are their own.
+// those of held, or 0 if there are none, and how many workers that is. Volunteers
+// count only if there are no others, since their samples are their own.
 func (s *Scheduler) typicalScore(held []*Lease) (typical float64, workers int) {
 	latest := make(map[*worker]float64, len(held))
 	for _, l := range held {
 		latest[l.worker] = max(latest[l.worker], l.score)
 	}
-	for _, free := range []bool{false, true} {
+	for _, volunteers := range []bool{false, true} {
 		var scores []float64
 		for _, w := range s.workers {
-			if score := max(w.score, latest[w]); score > 0 && w.Free == free && !w.aside && !w.silent {
+			if score := max(w.score, latest[w]); score > 0 && w.volunteer() == volunteers && !w.aside && !w.silent {
 				scores = append(scores, score)
 			}
 		}
-		if slices.Sort(scores); len(scores) > 0 {
+		slices.Sort(scores)
+		if len(scores) > 0 {
 			return scores[(len(scores)-1)/2], len(scores)
 		}
 	}
@@ -146,8 +147,8 @@ func (s *Scheduler) judge(now time.Duration) {
 			s.commit(l)
 			continue
 		}
-		if l.worker.Free {
-			r.free -= l.Len()
+		if l.worker.volunteer() {
+			r.volunteered -= l.Len()
 			s.strike(l.worker)
 		} else {
 			r.uncover(l)
@@ -163,13 +164,13 @@ func (s *Scheduler) judge(now time.Duration) {
 	}
 	// Someone did the round, so those who failed at it were at fault.
 	for _, w := range s.workers {
-		if w.failures > 0 && !w.Free {
+		if w.failures > 0 && !w.volunteer() {
 			s.strike(w)
 		}
 	}
 	s.Abandon()
-	if s.policy == Balanced && !r.Evaluate {
-		s.takeStock(now, r)
+	if s.policy == Balanced && r.Task == Train && !r.interrupted {
+		s.measureRound(now, r)
 	}
 	s.emit(Action{Kind: Finish})
 }
@@ -190,7 +191,7 @@ func confirmed(l *Lease, earlier []*Lease) bool {
 func (s *Scheduler) strike(w *worker) {
 	w.strikes++
 	others := s.anyWorker(func(o *worker) bool { return o != w && !o.aside })
-	if w.strikes >= maxStrikes && !w.aside && (others || w.Free) {
+	if w.strikes >= maxStrikes && !w.aside && (others || w.volunteer()) {
 		w.aside, s.replan = true, true
 		s.emit(Action{Kind: SetAside, Worker: w.id})
 	}

@@ -13,28 +13,30 @@ const maxFailures = 2
 func (s *Scheduler) place(now time.Duration) {
 	r := s.round
 
-	// Those who have failed least at this round go first, even if that means
-	// waiting for them, unless they are stuck.
-	fewest, hopeful, spent := maxFailures-1, 0, 0
+	// Those who have failed least at this round go first, even if they are busy. A
+	// worker that is stuck or still catching up is not waited for, since that may
+	// take any time. But the round has not failed until they too have tried it, or left.
+	fewestFailures, candidates, exhausted := maxFailures-1, 0, 0
 	for _, w := range s.workers {
-		if !w.hopeful() {
+		if w.aside || w.Tasks&r.Task == 0 {
 			continue
 		}
-		if hopeful++; w.failures >= maxFailures {
-			spent++
-		} else if w.stuck == nil {
-			fewest = min(fewest, w.failures)
+		candidates++
+		if w.failures >= maxFailures {
+			exhausted++
+		} else if w.available() {
+			fewestFailures = min(fewestFailures, w.failures)
 		}
 	}
-	if hopeful > 0 && spent == hopeful {
+	if candidates > 0 && exhausted == candidates {
 		s.Abandon()
 		s.emit(Action{Kind: Fail})
 		return
 	}
-	bids := make([]bid, 0, hopeful)
+	bids := make([]bid, 0, candidates)
 	for _, w := range s.workers {
-		if w.available() && w.failures == fewest {
-			b := bid{worker: w, cost: *w.cost(r.Evaluate)}
+		if w.available() && w.Tasks&r.Task != 0 && w.failures == fewestFailures {
+			b := bid{worker: w, cost: *w.cost(r.Task)}
 			if w.lease != nil {
 				b.free = max(w.lease.expected-now, time.Millisecond).Seconds()
 			}
@@ -48,7 +50,7 @@ func (s *Scheduler) place(now time.Duration) {
 		return
 	case s.policy == Even:
 		s.placeEvenly(now, bids)
-	case s.policy == Profile && first && !r.Evaluate && s.Quota() == r.Samples:
+	case s.policy == Profile && first && r.Task == Train && s.Quota() == r.Samples:
 		for i := range bids {
 			bids[i].share = bids[i].worker.Quota
 		}
@@ -60,7 +62,7 @@ func (s *Scheduler) place(now time.Duration) {
 			return
 		}
 		kept := 0.0
-		if first && !r.Evaluate {
+		if first && r.Task == Train {
 			kept = reserve(bids, t)
 		}
 		for i := range bids {
@@ -68,7 +70,7 @@ func (s *Scheduler) place(now time.Duration) {
 			b.share = min(b.share, r.MaxLease, max(b.share-int(kept*float64(b.share)), r.minBatch))
 		}
 		s.hand(now, bids)
-		if s.policy == Balanced && first && !r.Evaluate {
+		if s.policy == Balanced && first && r.Task == Train {
 			s.review(now, bids, t)
 		}
 	}
@@ -158,10 +160,10 @@ func (s *Scheduler) placeEvenly(now time.Duration, bids []bid) {
 }
 
 func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, trial bool) *Lease {
-	r, c := s.round, w.cost(s.round.Evaluate)
+	r, c := s.round, w.cost(s.round.Task)
 	s.lastLease++
 	l := &Lease{
-		ID: s.lastLease, Worker: w.id, Range: rg, Evaluate: r.Evaluate, Issued: now,
+		ID: s.lastLease, Worker: w.id, Range: rg, Task: r.Task, Issued: now,
 		Accumulation: min(ceilDiv(rg.Len(), w.Batch), rg.Len()/r.minBatch),
 		worker:       w, trial: trial, expected: now + seconds(c.predict(rg.Len())), due: Never,
 	}
@@ -169,14 +171,25 @@ func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, trial bool) *L
 		w.stuck = l
 	} else {
 		w.lease, r.planned = l, max(r.planned, l.expected-now)
-		if s.policy == Balanced {
-			l.due = now + seconds(c.allowance(rg.Len()))
-			s.wakeAt(l.due)
-		}
+		l.due = s.deadline(now, c, rg.Len())
+		s.wakeAt(l.due)
 	}
 	s.unanswered[l.ID], w.owed = l, append(w.owed, l)
 	s.emit(Action{Kind: Grant, Worker: w.id, Lease: l})
 	return l
+}
+
+// deadline returns when a lease of that many samples counts as late.
+func (s *Scheduler) deadline(now time.Duration, c *cost, samples int) time.Duration {
+	const coldStart = time.Second
+	switch due := now + seconds(c.allowance(samples)); {
+	case s.policy == Even: // A lease that moved could change the sum's last bits.
+		return Never
+	case s.policy == Profile && !c.settled():
+		return due + coldStart
+	default:
+		return due
+	}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -9,14 +9,14 @@ import (
 // MaxRound is the most samples in one round.
 const MaxRound = 1 << 24
 
-// hopeless marks a segment for which no late lease is worth waiting.
-const hopeless = -Never / 2
+// notWaitedFor is the missed time of a segment for which no late lease is worth waiting.
+const notWaitedFor = -Never / 2
 
 // Work describes a round.
 type Work struct {
 	Samples  int
 	MaxLease int // the most samples in a lease that is sized by speed
-	Evaluate bool
+	Task     Task
 }
 
 // A segment is a part of a round that no lease begins or ends within. Segments
@@ -34,9 +34,10 @@ func (g *segment) unleased() bool { return !g.covered && g.lease == nil }
 // cut leaves g its first n samples and returns the rest. It does nothing if
 // that would be a sliver, of fewer than least.
 func (g *segment) cut(n, least int) (rest segment, ok bool) {
-	if rest = *g; g.Len()-n < least {
+	if g.Len()-n < least {
 		return segment{}, false
 	}
+	rest = *g
 	rest.Start += n
 	g.End = rest.Start
 	return rest, true
@@ -44,17 +45,18 @@ func (g *segment) cut(n, least int) (rest segment, ok bool) {
 
 type round struct {
 	Work
-	minBatch int
-	opened   time.Duration
-	divided  bool          // its first leases are out
-	planned  time.Duration // how long its longest lease should take
-	news     int           // events since the last pass over the workers
-	nextPass time.Duration
+	minBatch    int
+	opened      time.Duration
+	divided     bool          // its first leases are out
+	planned     time.Duration // how long its longest lease should take
+	news        int           // events since the last pass over the workers
+	nextPass    time.Duration
+	interrupted bool // an outage fell within it, so its time says nothing of the fleet
 
-	segments []segment // in order, covering the whole round
-	unleased int       // samples neither covered nor under a timely lease
-	covered  int       // samples committed or held
-	free     int       // samples committed or held from free workers
+	segments    []segment // in order, covering the whole round
+	unleased    int       // samples neither covered nor under a timely lease
+	covered     int       // samples committed or held
+	volunteered int       // samples committed or held from volunteers
 
 	typical float64  // the workers' usual score; 0 if unknown
 	held    []*Lease // delivered, and judged when the round is complete
@@ -64,12 +66,12 @@ type round struct {
 // Open begins a round. None may be open.
 func (s *Scheduler) Open(now time.Duration, work Work) {
 	r := &round{Work: work, minBatch: 1, opened: now, unleased: work.Samples}
-	if !work.Evaluate {
+	if work.Task == Train {
 		r.minBatch = min(s.minBatch, work.Samples)
 		r.typical, _ = s.typicalScore(nil)
 	}
 	r.MaxLease = max(r.MaxLease, 2*r.minBatch)
-	r.segments = []segment{{Range: Range{0, work.Samples}, missed: hopeless}}
+	r.segments = []segment{{Range: Range{0, work.Samples}, missed: notWaitedFor}}
 	for _, w := range s.workers {
 		w.failures = 0
 	}
@@ -90,6 +92,17 @@ func (s *Scheduler) Abandon() {
 		}
 	}
 	s.round = nil
+}
+
+// Interrupt says that for a while nothing could train, as in a partition. The open
+// round and the unanswered leases go on, but nothing is learnt from their times.
+func (s *Scheduler) Interrupt() {
+	if s.round != nil {
+		s.round.interrupted = true
+	}
+	for _, l := range s.unanswered {
+		l.interrupted = true
+	}
 }
 
 // within returns the segments that make up rg.
@@ -116,8 +129,8 @@ func (r *round) release(l *Lease, missed time.Duration) {
 	}
 }
 
-// overdue lets others have l's samples, while l itself may still win.
-func (s *Scheduler) overdue(l *Lease, missed time.Duration) {
+// markLate lets others have l's samples, while l itself may still win.
+func (s *Scheduler) markLate(l *Lease, missed time.Duration) {
 	if !l.late {
 		l.late, l.worker.stuck = true, l
 		g := &s.round.within(l.Range)[0] // a segment under a timely lease is not cut
@@ -130,7 +143,7 @@ func (s *Scheduler) overdue(l *Lease, missed time.Duration) {
 // forfeit drops a lease that will not deliver.
 func (s *Scheduler) forfeit(l *Lease) {
 	if !l.settled && !l.trial {
-		s.round.release(l, hopeless)
+		s.round.release(l, notWaitedFor)
 	}
 	s.settle(l, Drop)
 }
@@ -161,16 +174,16 @@ func (s *Scheduler) cover(l *Lease) {
 func (r *round) uncover(l *Lease) {
 	segments := r.within(l.Range)
 	for i := range segments {
-		segments[i].covered, segments[i].missed = false, hopeless
+		segments[i].covered, segments[i].missed = false, notWaitedFor
 	}
 	r.covered -= l.Len()
 	r.unleased += l.Len()
 }
 
 // complete reports whether the round holds its samples: all of its own, or with
-// nobody to lease them to, as many from free workers.
+// nobody to lease them to, as many from volunteers.
 func (s *Scheduler) complete() bool {
 	r := s.round
-	return r.covered == r.Samples || r.free > 0 && r.covered+r.free >= r.Samples &&
+	return r.covered == r.Samples || r.volunteered > 0 && r.covered+r.volunteered >= r.Samples &&
 		!s.anyWorker(func(w *worker) bool { return w.active() || w.lease != nil && !w.silent })
 }

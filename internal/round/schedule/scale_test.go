@@ -51,12 +51,12 @@ func (c *crew) replace(i int) {
 	c.Leave(c.ids[i])
 	c.lastID++
 	c.ids[i] = c.lastID
-	c.Join(c.lastID, Member{Name: strconv.Itoa(int(c.lastID)), Batch: 8, Quota: 64, Speed: crewSpeed(c.lastID)})
+	c.Join(c.lastID, Member{Tasks: Train | Evaluate, Name: strconv.Itoa(int(c.lastID)), Batch: 8, Quota: 64, Speed: crewSpeed(c.lastID)})
 	c.SetReady(c.lastID, true)
 }
 
 func (c *crew) round() {
-	work := Work{Samples: 64 * len(c.ids), MaxLease: MaxRound}
+	work := Work{Task: Train, Samples: 64 * len(c.ids), MaxLease: MaxRound}
 	switch c.trouble {
 	case "churn": // a fifth of the fleet
 		for range len(c.ids) / 5 {

@@ -28,6 +28,15 @@ const (
 	Even Policy = "even"
 )
 
+// A Task is a kind of lease. Each is one bit, so that several make a set.
+type Task uint8
+
+// The tasks.
+const (
+	Train    Task = 1 << iota // compute a gradient
+	Evaluate                  // compute a held-out loss
+)
+
 // WorkerID names a worker for the life of one link.
 type WorkerID int64
 
@@ -45,16 +54,17 @@ type Lease struct {
 	Worker WorkerID
 	Range
 	Accumulation int // micro-batches
-	Evaluate     bool
+	Task         Task
 	Issued       time.Duration
 
-	worker   *worker
-	expected time.Duration // when its result should arrive
-	due      time.Duration // when it counts as late
-	trial    bool
-	late     bool
-	settled  bool
-	score    float64 // of its result; see score
+	worker      *worker
+	expected    time.Duration // when its result should arrive
+	due         time.Duration // when it counts as late
+	score       float64       // of its result; see score
+	trial       bool
+	late        bool
+	settled     bool
+	interrupted bool // an outage fell within it, so its time says nothing of its worker
 }
 
 // Settled reports whether l has had its Commit or Drop.
@@ -71,8 +81,9 @@ const (
 	Grant    Kind = iota // send Lease to its worker
 	Commit               // add Lease's result to the round
 	Drop                 // cancel Lease, or discard its result
+	Overdue              // Lease is late, and is waited for as long as its worker is not silent
 	Outlier              // Lease, just dropped, had a gradient Ratio times the others'
-	StandBy              // stop feeding Worker; Shortfall says why
+	StandBy              // stop sending weights to Worker; Shortfall says why
 	Wake                 // bring Worker up to date again
 	SetAside             // Worker's results were refused too often
 	Finish               // the round is complete
@@ -93,11 +104,11 @@ type Scheduler struct {
 	policy   Policy
 	minBatch int
 
-	workers []*worker // in the order they joined; some may have left, and are aside
-	byID    map[WorkerID]*worker
-	witness int    // where anyWorker last found one
-	round   *round // nil between rounds
-	crowd   crowd
+	workers   []*worker // in the order they joined; some may have left, and are aside
+	byID      map[WorkerID]*worker
+	lastFound int    // where anyWorker last found one
+	round     *round // nil between rounds
+	crowd     crowd
 
 	unanswered map[int64]*Lease // settled or not
 	lastLease  int64
@@ -126,7 +137,7 @@ func (s *Scheduler) SetMinBatch(n int) { s.minBatch = max(n, 1) }
 // time in proportion to n log n, for n workers.
 func (s *Scheduler) Advance(now time.Duration) []Action {
 	if now >= s.alarm {
-		s.ring(now)
+		s.checkDeadlines(now)
 	}
 	if s.round != nil && s.complete() {
 		s.judge(now)
@@ -143,18 +154,14 @@ func (s *Scheduler) Advance(now time.Duration) []Action {
 // Alarm returns when Advance must next be called if nothing else happens.
 func (s *Scheduler) Alarm() time.Duration { return s.alarm }
 
-// ring acts on the deadlines that have passed, and sets the alarm for the rest.
-func (s *Scheduler) ring(now time.Duration) {
+// checkDeadlines acts on the deadlines that have passed, and sets the alarm for the rest.
+func (s *Scheduler) checkDeadlines(now time.Duration) {
 	s.alarm, s.replan = Never, true
 	for _, w := range s.workers {
 		if l := w.lease; l != nil && !l.late {
-			if now >= l.due {
-				s.overdue(l, l.expected)
-			} else {
-				s.wakeAt(l.due)
-			}
+			s.checkDeadline(now, l)
 		}
-		if w.standby && s.policy != Balanced { // which wakes them in reseat
+		if w.standby && s.policy != Balanced { // Balanced wakes workers in resize.
 			if now >= w.retryAt {
 				s.wake(w)
 			} else {
@@ -163,6 +170,22 @@ func (s *Scheduler) ring(now time.Duration) {
 		}
 	}
 	s.alarm = max(s.alarm, now+s.pause(now))
+}
+
+// overdueEvery is how often Profile repeats that a lease is overdue.
+const overdueEvery = 50 * time.Millisecond
+
+func (s *Scheduler) checkDeadline(now time.Duration, l *Lease) {
+	switch {
+	case now < l.due:
+		s.wakeAt(l.due)
+	case s.policy == Balanced:
+		s.markLate(l, l.expected)
+	default:
+		s.emit(Action{Kind: Overdue, Worker: l.Worker, Lease: l})
+		l.due = now + overdueEvery
+		s.wakeAt(l.due)
+	}
 }
 
 // A pass over all the workers after every event would take quadratic time. So in
@@ -181,7 +204,8 @@ func (s *Scheduler) pause(now time.Duration) time.Duration {
 
 func (s *Scheduler) placeSoon(now time.Duration) {
 	r := s.round
-	if r.news++; now < r.nextPass && r.news*passesPerRound < len(s.byID) {
+	r.news++
+	if now < r.nextPass && r.news*passesPerRound < len(s.byID) {
 		s.wakeAt(r.nextPass)
 		return
 	}
@@ -208,8 +232,8 @@ func (s *Scheduler) settle(l *Lease, how Kind) {
 // anyWorker starts where it last succeeded, so that asking again is quick.
 func (s *Scheduler) anyWorker(is func(*worker) bool) bool {
 	for i := range s.workers {
-		if at := (s.witness + i) % len(s.workers); is(s.workers[at]) {
-			s.witness = at
+		if at := (s.lastFound + i) % len(s.workers); is(s.workers[at]) {
+			s.lastFound = at
 			return true
 		}
 	}

@@ -43,7 +43,7 @@ func TestChaos(t *testing.T) {
 			join()
 		}
 		if seed%5 == 0 {
-			f.toll = time.Duration(rng.IntN(100)) * time.Millisecond
+			f.trafficCost = time.Duration(rng.IntN(100)) * time.Millisecond
 		}
 		if seed%301 == 0 { // enough for passes to be rationed
 			for range 3 * passesPerRound {
@@ -312,10 +312,10 @@ func TestUnsteadyFleetEvensOutWithinTheRound(t *testing.T) {
 func TestTrialFitsALease(t *testing.T) {
 	s := New(Balanced)
 	for id, speed := range []float64{1e6, 0.001} {
-		s.Join(WorkerID(id), Member{Batch: 64, Speed: speed})
+		s.Join(WorkerID(id), Member{Tasks: Train | Evaluate, Batch: 64, Speed: speed})
 		s.SetReady(WorkerID(id), true)
 	}
-	s.Open(0, Work{Samples: 1000, MaxLease: 8})
+	s.Open(0, Work{Task: Train, Samples: 1000, MaxLease: 8})
 	actions := s.Advance(0)
 	if len(actions) != 2 || !actions[1].Lease.Trial() || actions[1].Lease.Len() > 8 {
 		t.Errorf("want a lease and a trial of at most 8 samples, got %+v", actions)

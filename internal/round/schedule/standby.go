@@ -8,9 +8,9 @@ import (
 
 const (
 	// A worker without a share is measured on this many trial leases before it
-	// stands by, or on one if it needs more than hopelessly times the round.
+	// stands by, or on one if it needs more than farTooSlow times the round.
 	maxTrials  = 5
-	hopelessly = 3
+	farTooSlow = 3
 
 	minBackoff   = 2 * time.Second
 	maxFirstRest = 30 * time.Second
@@ -24,9 +24,9 @@ type Shortfall struct {
 	Batch int           // the smallest global batch that would use it
 	Gain  float64       // the share of that batch that it would do
 
-	// Toll is what its traffic adds to every round, if that is the reason: it is
+	// TrafficCost is what its traffic adds to every round, if that is the reason: it is
 	// more than its work would save.
-	Toll time.Duration
+	TrafficCost time.Duration
 }
 
 // review runs once a round is divided, to take t seconds. It tries workers that
@@ -45,7 +45,7 @@ func (s *Scheduler) review(now time.Duration, bids []bid, t float64) {
 		case w.lease != nil:
 			w.trials, w.backoff = 0, w.backoff*9/10
 		case b.share > 0: // what the others left was too small to lease
-		case w.trials == 0 || w.trials < maxTrials && needs < hopelessly*t:
+		case w.trials == 0 || w.trials < maxTrials && needs < farTooSlow*t:
 			w.trials++
 			samples := max(min(w.Batch, r.MaxLease, r.Samples/(4*len(bids))), r.minBatch)
 			s.grant(now, w, Range{0, samples}, true)
@@ -59,7 +59,7 @@ func (s *Scheduler) review(now time.Duration, bids []bid, t float64) {
 	}
 	// Time on links is left out: if that has grown, more workers may make it worse.
 	for _, w := range s.workers {
-		if w.standby && w.hopeful() && w.trials > 0 && 2*w.train.entry(r.minBatch) < float64(r.Samples)/speed {
+		if w.standby && w.canTakeLease() && w.trials > 0 && 2*w.train.entry(r.minBatch) < float64(r.Samples)/speed {
 			s.wake(w)
 		}
 	}
@@ -73,7 +73,7 @@ func (s *Scheduler) Rest(now time.Duration, id WorkerID, atLeast time.Duration) 
 	if w.stale || !s.anyWorker(func(o *worker) bool { return o != w && o.active() }) {
 		return false
 	}
-	if s.policy == Balanced { // the link may only have been crowded, and reseat rations the tries
+	if s.policy == Balanced { // the link may only have been crowded, and resize rations the tries
 		atLeast = min(atLeast, maxFirstRest)
 	}
 	w.trials = 0 // its speed is not the reason, so a longer round does not wake it
@@ -107,15 +107,15 @@ func (s *Scheduler) callReserves(now time.Duration) {
 			}
 		}
 	}
-	fed, reserves := s.muster()
+	inUse, reserves := s.bySpeed()
 	if slices.ContainsFunc(reserves, func(w *worker) bool { return w.crowded }) {
 		// All their snapshots would share one link. The fastest go first, and more
 		// only if those are no use.
-		if c := &s.crowd; c.called != nil && c.called.fed() && !c.called.arrived && now < c.calledAt+maxBackoff {
+		if c := &s.crowd; c.called != nil && c.called.getsWeights() && !c.called.arrived && now < c.calledAt+maxBackoff {
 			s.wakeAt(c.calledAt + maxBackoff)
 			return
 		}
-		reserves = reserves[:min(len(reserves), max(len(fed), 1))]
+		reserves = reserves[:min(len(reserves), max(len(inUse), 1))]
 		s.crowd.called, s.crowd.calledAt = reserves[0], now
 		s.wakeAt(now + maxBackoff)
 	}
@@ -124,17 +124,17 @@ func (s *Scheduler) callReserves(now time.Duration) {
 	}
 }
 
-// muster returns who is fed and who could be, the fastest first.
-func (s *Scheduler) muster() (fed, reserves []*worker) {
+// bySpeed returns the workers that get weights and those that stand by, the fastest first.
+func (s *Scheduler) bySpeed() (inUse, reserves []*worker) {
 	for _, w := range s.workers {
-		if w.fed() {
-			fed = append(fed, w)
-		} else if w.standby && w.hopeful() {
+		if w.getsWeights() {
+			inUse = append(inUse, w)
+		} else if w.standby && w.canTakeLease() {
 			reserves = append(reserves, w)
 		}
 	}
 	faster := func(a, b *worker) int { return cmp.Compare(a.train.perSample, b.train.perSample) }
-	slices.SortStableFunc(fed, faster)
+	slices.SortStableFunc(inUse, faster)
 	slices.SortStableFunc(reserves, faster)
-	return fed, reserves
+	return inUse, reserves
 }

@@ -12,10 +12,12 @@ type Member struct {
 	Quota int     // its samples per round under Profile
 	Speed float64 // in samples per second; 0 while its engine is being built
 
-	// Free marks a worker that takes no leases, and sends gradients of its own
-	// samples whenever it has them.
-	Free bool
+	// Tasks are the kinds of lease that it takes. A worker that takes none is a
+	// volunteer: it sends gradients of its own samples whenever it has them.
+	Tasks Task
 }
+
+func (m Member) volunteer() bool { return m.Tasks == 0 }
 
 type worker struct {
 	Member
@@ -33,7 +35,7 @@ type worker struct {
 
 	standby bool
 	crowded bool    // it stands by for the others' sake, not for being slow
-	weight  float64 // its overhead over the mean, when it was last fed
+	weight  float64 // its overhead over the mean, when it last got weights
 	arrived bool    // it has been ready since it joined or was woken
 	stale   bool    // it was woken, and has neither arrived nor had its link measured
 	trials  int     // since it last had a share
@@ -45,14 +47,14 @@ type worker struct {
 	score    float64 // a fading maximum of its committed scores
 }
 
-// hopeful reports whether w can take leases, now or once it has caught up.
-func (w *worker) hopeful() bool { return !w.Free && !w.silent && !w.aside }
+// canTakeLease reports whether w can take leases, now or once it has caught up.
+func (w *worker) canTakeLease() bool { return !w.volunteer() && !w.silent && !w.aside }
 
-// fed reports whether w is being sent the weights.
-func (w *worker) fed() bool { return w.hopeful() && w.Speed > 0 && !w.standby }
+// getsWeights reports whether w is being sent the weights.
+func (w *worker) getsWeights() bool { return w.canTakeLease() && w.Speed > 0 && !w.standby }
 
 // active reports whether w is taking leases.
-func (w *worker) active() bool { return w.hopeful() && w.ready && !w.standby }
+func (w *worker) active() bool { return w.canTakeLease() && w.ready && !w.standby }
 
 // available reports whether a lease could be queued for w.
 func (w *worker) available() bool { return w.active() && w.stuck == nil }
@@ -83,7 +85,8 @@ func (s *Scheduler) Leave(id WorkerID) {
 		s.forfeit(l)
 	}
 	w.aside, w.standby, w.owed, s.replan = true, false, nil, true
-	if delete(s.byID, id); len(s.workers) > 2*len(s.byID) {
+	delete(s.byID, id)
+	if len(s.workers) > 2*len(s.byID) {
 		s.workers = slices.DeleteFunc(s.workers, func(o *worker) bool { return s.byID[o.id] != o })
 	}
 }
@@ -100,8 +103,11 @@ func (s *Scheduler) SetReady(id WorkerID, ready bool) {
 func (s *Scheduler) SetSilent(id WorkerID, silent bool) {
 	w := s.byID[id]
 	w.silent, s.replan = silent, true
+	for _, l := range w.owed {
+		l.interrupted = true
+	}
 	if silent && w.lease != nil {
-		s.overdue(w.lease, hopeless)
+		s.markLate(w.lease, notWaitedFor)
 	}
 	if !silent && w.standby && !w.crowded {
 		s.wake(w)
@@ -110,6 +116,13 @@ func (s *Scheduler) SetSilent(id WorkerID, silent bool) {
 
 // SetAside gives a worker, which has no lease, no more.
 func (s *Scheduler) SetAside(id WorkerID) { s.byID[id].aside, s.replan = true, true }
+
+// Reinstate gives a worker that was set aside another chance. One more refusal
+// sets it aside again, until good results have faded the count.
+func (s *Scheduler) Reinstate(id WorkerID) {
+	w := s.byID[id]
+	w.aside, w.strikes, w.failures, s.replan = false, maxStrikes-0.5, 0, true
+}
 
 // SetOverhead replaces what is known of the time that a worker's leases spend
 // outside its engine. Call it when the worker's codecs change.
@@ -132,18 +145,18 @@ func (s *Scheduler) Speed(id WorkerID) (speed float64, measured bool) {
 }
 
 // Quota returns the size of a round under Profile: the sum of the quotas of the
-// workers that can take a lease, or if there are none, of the free ones.
+// workers that can take a lease, or if there are none, of the volunteers.
 func (s *Scheduler) Quota() int {
-	var leased, free int
+	var leased, volunteered int
 	for _, w := range s.workers {
 		if w.available() {
 			leased += w.Quota
-		} else if w.Free && w.ready && !w.aside {
-			free += w.Quota
+		} else if w.volunteer() && w.ready && !w.aside {
+			volunteered += w.Quota
 		}
 	}
 	if leased > 0 {
 		return leased
 	}
-	return free
+	return volunteered
 }

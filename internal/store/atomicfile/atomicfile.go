@@ -12,31 +12,49 @@ import (
 	"strings"
 )
 
-const partialSuffix = ".partial"
+// PartialSuffix ends the name of anything that is still being written. Such a name
+// also begins with a dot.
+const PartialSuffix = ".partial"
 
 // Write replaces path with what fill writes, and syncs it to disk.
 func Write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
+	return WriteAndTell(path, perm, fill, func() {})
+}
+
+// WriteAndTell is Write that calls written once the system has taken all the bytes,
+// before it waits for them to reach the disk.
+func WriteAndTell(path string, perm fs.FileMode, fill func(io.Writer) error, written func()) error {
 	dir := filepath.Dir(path)
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*"+partialSuffix)
+	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*"+PartialSuffix)
 	if err != nil {
 		return err
 	}
 	w := bufio.NewWriterSize(f, 64<<10)
-	if err = fill(w); err == nil {
-		err = errors.Join(w.Flush(), f.Chmod(perm), f.Sync())
+	err = fill(w)
+	if err == nil {
+		err = w.Flush()
 	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	if err == nil {
+		written()
+		err = errors.Join(f.Chmod(perm), f.Sync())
+	}
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(f.Name()))
 	}
-	// The rename is durable once the folder is synced, where the system can do that.
+	SyncDir(dir)
+	return nil
+}
+
+// SyncDir makes the renames in dir durable, where the system can do that.
+func SyncDir(dir string) {
 	if d, err := os.Open(dir); err == nil {
 		_ = d.Sync()
 		_ = d.Close()
 	}
-	return nil
 }
 
 // WriteBytes replaces path with data, and syncs it to disk.
@@ -52,8 +70,8 @@ func WriteBytes(path string, perm fs.FileMode, data []byte) error {
 func Sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, ".") && strings.HasSuffix(name, partialSuffix) {
-			_ = os.Remove(filepath.Join(dir, name))
+		if name := entry.Name(); strings.HasPrefix(name, ".") && strings.HasSuffix(name, PartialSuffix) {
+			_ = os.RemoveAll(filepath.Join(dir, name))
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"os"
 	"strings"
 	"testing"
 )
@@ -54,18 +53,11 @@ func TestEveryCutAndEveryFlippedBitIsDamage(t *testing.T) {
 	}
 }
 
-func TestLoadNeverStartsOverInSilence(t *testing.T) {
+func TestNewerVersionIsNotTakenForDamage(t *testing.T) {
 	newer := sample(t)
 	newer[len(magic)] = version + 1
-	for word, data := range map[string][]byte{"every checkpoint": []byte("junk"), "newer swarm": sealed(newer[:len(newer)-4])} {
-		s := Store(t.TempDir())
-		if err := os.WriteFile(s.path(3), data, 0o644); err != nil {
-			t.Fatal(err)
-		}
-		err := s.Load(func(*Checkpoint) error { return nil }, func(error) {})
-		if _, statErr := os.Stat(s.path(3)); err == nil || !strings.Contains(err.Error(), word) || statErr != nil {
-			t.Errorf("%v, want %q; the file: %v", err, word, statErr)
-		}
+	if _, err := parseBytes(sealed(newer[:len(newer)-4])); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "newer swarm") {
+		t.Error(err)
 	}
 }
 

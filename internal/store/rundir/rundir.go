@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,22 +16,30 @@ import (
 	"github.com/swarm/swarm/internal/store/atomicfile"
 )
 
-// What a run's folder holds.
+// These are the names of what a run's folder holds.
 const (
 	Model       = "model"
+	Adapter     = "adapter"
+	Weights     = "model.safetensors" // in Model
 	Checkpoints = "checkpoints"
+	Frozen      = "frozen.bin" // in Checkpoints
 	JoinToken   = "join-token"
 	Identity    = "identity"
 	Job         = "job.json"
+	Metrics     = "metrics.jsonl"
 	Summary     = "summary.json"
 	Report      = "report.html"
 	Usage       = "usage.txt"
 	Peers       = "peers.json"
 	Spool       = ".spool"
 
-	metricsName = "metrics.jsonl"
 	lockName    = ".lock"
+	freshParent = "runs"
 )
+
+// maxJSON is far above the largest of the folder's JSON files, which is the job of a
+// classifier with a million named columns.
+const maxJSON = 128 << 20
 
 // A Dir is a run's folder, held by this process until Close.
 type Dir struct {
@@ -47,33 +56,53 @@ func Open(root string) (d *Dir, err error) {
 		err = os.MkdirAll(root, 0o755)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot make the run's folder (%w); give --out a place that can be written", err)
+		return nil, unwritable(root, err)
 	}
 	d = &Dir{Root: root, lock: flock.New(filepath.Join(root, lockName))}
 	if locked, err := d.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("cannot use the run's folder (%w); give --out a place that can be written", err)
+		return nil, unwritable(root, err)
 	} else if !locked {
 		return nil, fmt.Errorf("another coordinator is using %s; stop it, or give this one another --out", root)
 	}
-	err = errors.Join(
-		os.RemoveAll(d.Path(Spool)), os.Mkdir(d.Path(Spool), 0o700), os.MkdirAll(d.Path(Checkpoints), 0o755),
-	)
-	if err != nil {
-		return nil, errors.Join(err, d.Close())
-	}
-	for _, dir := range []string{root, d.Path(Checkpoints), d.Path(Model)} {
-		atomicfile.Sweep(dir)
+	if err := d.prepare(); err != nil {
+		_ = d.Close()
+		return nil, err
 	}
 	return d, nil
 }
 
+// prepare clears away what a killed coordinator left, and finds out now, and not after
+// days of training, whether the results can be written.
+func (d *Dir) prepare() error {
+	if err := errors.Join(os.RemoveAll(d.Path(Spool)), os.Mkdir(d.Path(Spool), 0o700), os.MkdirAll(d.Path(Checkpoints), 0o755)); err != nil {
+		return unwritable(d.Root, err)
+	}
+	for _, dir := range []string{d.Root, d.Path(Checkpoints), d.Path(Model), d.Path(Adapter)} {
+		probe, err := os.CreateTemp(dir, ".*"+atomicfile.PartialSuffix)
+		if err == nil {
+			err = probe.Close()
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return unwritable(dir, err)
+		}
+		atomicfile.Sweep(dir)
+	}
+	return nil
+}
+
+func unwritable(dir string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return fmt.Errorf("cannot write in %s (%w); give --out a folder that can be written", dir, err)
+}
+
 func fresh(now time.Time) (string, error) {
-	const parent = "runs"
-	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return "", err
+	if err := os.MkdirAll(freshParent, 0o755); err != nil {
+		return freshParent, err
 	}
 	for ; ; now = now.Add(time.Second) {
-		root := filepath.Join(parent, now.Format("20060102-150405"))
+		root := filepath.Join(freshParent, now.Format("20060102-150405"))
 		if err := os.Mkdir(root, 0o755); !errors.Is(err, fs.ErrExist) {
 			return root, err
 		}
@@ -83,22 +112,23 @@ func fresh(now time.Time) (string, error) {
 // Path returns where one of the folder's files is.
 func (d *Dir) Path(name ...string) string { return filepath.Join(d.Root, filepath.Join(name...)) }
 
-// WriteJSON replaces a file with v.
-func (d *Dir) WriteJSON(name string, v any) error {
+// JSON returns v as the folder's files hold it.
+func JSON(v any) []byte {
 	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
-		return err
+		panic(fmt.Sprintf("rundir: %v", err)) // They are plain data with finite numbers.
 	}
-	return atomicfile.WriteBytes(d.Path(name), 0o644, append(data, '\n'))
+	return append(data, '\n')
 }
 
 // ReadJSON reads a file into v.
 func (d *Dir) ReadJSON(name string, v any) error {
-	data, err := os.ReadFile(d.Path(name))
+	file, err := os.Open(d.Path(name))
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(data, v)
+	defer file.Close()
+	return json.NewDecoder(io.LimitReader(file, maxJSON)).Decode(v)
 }
 
 // Close lets go of the folder.

@@ -51,9 +51,9 @@ func newFleet(seed uint64, net network, spec modelspec.Spec, batch int, devices 
 	flops, _ := roofline.TrainingWork(spec, 1)
 	for i, d := range devices {
 		m := &machine{fleet: f, device: d, id: schedule.WorkerID(i), speed: d.gflops * 1e9 / flops}
-		m.link = autocodec.Link{Up: m.downMeter.time, Down: m.downMeter.time, RoundTrip: duration(net.roundTrip)}
+		m.link = autocodec.Link{RoundTrip: duration(net.roundTrip)}
 		f.machines, f.links[m.id] = append(f.machines, m), &m.link
-		f.sched.Join(m.id, schedule.Member{Batch: d.batch, Speed: m.speed})
+		f.sched.Join(m.id, schedule.Member{Tasks: schedule.Train, Batch: d.batch, Speed: m.speed})
 		m.sendSnapshot()
 	}
 	for f.agenda.Len() > 0 {
@@ -111,7 +111,7 @@ func (f *fleet) carryOut(actions []schedule.Action, done func()) {
 		m.feed()
 	case schedule.Finish:
 		f.chooseCodecs()
-		f.restHopeless()
+		f.restSlowLinks()
 		f.after(values*(optimizerTime+codingTime[f.downlink.Kind]), func() {
 			f.deltas = append(f.deltas, f.downlink)
 			f.open()
@@ -134,15 +134,10 @@ func (f *fleet) open() {
 		m.feed()
 	}
 	f.opened = f.now
-	f.sched.Open(f.at(), schedule.Work{Samples: f.batch, MaxLease: schedule.MaxRound})
+	f.sched.Open(f.at(), schedule.Work{Task: schedule.Train, Samples: f.batch, MaxLease: schedule.MaxRound})
 }
 
 func (f *fleet) chooseCodecs() {
-	for _, m := range f.machines {
-		if m.upMeter.rate > 0 {
-			m.link.Up = m.upMeter.time
-		}
-	}
 	f.downlink = f.rule.Choose(f.sched, f.batch, f.links, f.downlink)
 	for _, m := range f.machines {
 		if m.tunedFor != [2]compress.Codec{m.link.Uplink, f.downlink} {
@@ -156,12 +151,12 @@ func (m *machine) tune() {
 	m.sched.SetOverhead(m.id, m.rule.Overhead(&m.link, m.downlink))
 }
 
-// restHopeless stands by those who had no part in the round, and whose links
+// restSlowLinks stands by those who had no part in the round, and whose links
 // would still be busy with its delta two rounds later.
-func (f *fleet) restHopeless() {
+func (f *fleet) restSlowLinks() {
 	delta := f.downlink.Estimate(f.rule.Values)
 	for _, m := range f.machines {
-		if !m.resting && m.lastShare != len(f.deltas) && m.downMeter.time(delta) > duration(2*(f.now-f.opened)) {
+		if !m.resting && m.lastShare != len(f.deltas) && m.link.Down.Time(delta) > duration(2*(f.now-f.opened)) {
 			m.resting = f.sched.Rest(f.at(), m.id, duration(10*m.snapshotTook))
 		}
 	}

@@ -84,20 +84,26 @@ func TestLoneMachineMatchesArithmetic(t *testing.T) {
 	}
 }
 
-func TestMoreMachinesDoNotSlowTheRun(t *testing.T) {
-	for _, net := range []network{wifi, uplink} {
-		for _, c := range []struct {
-			batch     int
-			few, more []device
-		}{
-			{32, many(1, server), mixed},
-			{512, many(1, server), mixed},
-			{512, many(4, desktop), many(40, desktop)},
-		} {
-			few, more := simulate(net, "llama-small", c.batch, c.few), simulate(net, "llama-small", c.batch, c.more)
-			if more.speed < 0.9*few.speed {
-				t.Errorf("%s, batch %d: %d machines do %.0f samples/s, and %d of them %.0f", net.name, c.batch, len(c.more), more.speed, len(c.few), few.speed)
-			}
+// A fleet that stood everyone by would never be slower, so it must also gain where it can.
+func TestMoreMachinesHelpWhereTheyCanAndCostLittleElsewhere(t *testing.T) {
+	const trials = 0.93 // Trying the idle machines again costs some time.
+	for _, c := range []struct {
+		net       network
+		batch     int
+		few, more []device
+		least     float64 // of the speed of the few
+	}{
+		{wifi, 32, many(1, server), mixed, trials},
+		{uplink, 32, many(1, server), mixed, trials},
+		{uplink, 512, many(1, server), mixed, trials},
+		{uplink, 512, many(4, desktop), many(40, desktop), trials},
+		{wifi, 512, many(1, desktop), many(40, desktop), 2.5},
+		{wifi, 4096, many(1, server), mixed, 2.5},
+		{cable, 4096, many(4, desktop), many(40, desktop), 3.5},
+	} {
+		few, more := simulate(c.net, "llama-small", c.batch, c.few), simulate(c.net, "llama-small", c.batch, c.more)
+		if more.speed < c.least*few.speed {
+			t.Errorf("%s, batch %d: %d machines do %.0f samples/s, and %d of them %.0f", c.net.name, c.batch, len(c.more), more.speed, len(c.few), few.speed)
 		}
 	}
 }

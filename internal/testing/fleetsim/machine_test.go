@@ -29,16 +29,15 @@ type machine struct {
 	id    schedule.WorkerID
 	speed float64 // samples per second
 
-	link               autocodec.Link
-	upMeter, downMeter meter
-	tunedFor           [2]compress.Codec
-	outbox, inbox      lane
-	resting            bool
-	step               int  // of its replica, once all that is queued has arrived
-	unacked            int  // deltas and snapshots
-	fetching           bool // a snapshot
-	snapshotTook       float64
-	lastShare, shares  int // the last step that it had a part in, and how many it has
+	link              autocodec.Link
+	tunedFor          [2]compress.Codec
+	outbox, inbox     lane
+	resting           bool
+	step              int  // of its replica, once all that is queued has arrived
+	unacked           int  // deltas and snapshots
+	fetching          bool // a snapshot
+	snapshotTook      float64
+	lastShare, shares int // the last step that it had a part in, and how many it has
 }
 
 // A lane does tasks one at a time. Each calls done when it is.
@@ -79,7 +78,7 @@ func (m *machine) sendWeights(c compress.Codec, acked func()) {
 			took := m.now - sent - m.coding(c) + m.up.latency
 			m.tell(func() {
 				if m.unacked--; alone {
-					m.downMeter.observe(bytes, took)
+					m.link.Down.Observe(m.at(), bytes, duration(took))
 				}
 				acked()
 			})
@@ -120,7 +119,7 @@ func (m *machine) sendLease(l *schedule.Lease) {
 func (m *machine) upload(c compress.Codec, done func()) {
 	bytes, began := c.Estimate(m.rule.Values), m.now
 	m.up.send(frameBytes+bytes, func() {
-		m.upMeter.observe(bytes, m.now-began)
+		m.link.ObserveUpload(m.at(), bytes, duration(m.now-began))
 		done()
 	})
 }

@@ -2,7 +2,6 @@ package fleetsim
 
 import (
 	"container/heap"
-	"math"
 	"time"
 )
 
@@ -112,17 +111,3 @@ func (n network) media(c *clock) (down, up *medium) {
 	}
 	return down, &medium{clock: c, rate: n.in * 1e6 / 8, latency: n.roundTrip / 2}
 }
-
-// A meter stands in for the coordinator's: the rate of recent transfers, with
-// their latency and their wait for others counted in.
-type meter struct{ rate float64 }
-
-func (m *meter) observe(bytes int64, seconds float64) {
-	rate := float64(bytes) / seconds
-	if m.rate > 0 {
-		rate = math.Sqrt(m.rate * max(rate, m.rate/4))
-	}
-	m.rate = rate
-}
-
-func (m *meter) time(bytes int64) time.Duration { return duration(float64(bytes) / m.rate) }

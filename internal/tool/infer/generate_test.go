@@ -14,6 +14,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
 
 func must[T any](value T, err error) T {
@@ -59,7 +60,7 @@ func train(t *testing.T, o job.Options, steps int, lr float64) string {
 		}
 	}
 	out := t.TempDir()
-	if err := j.Export(out, j.Spec.Layout(), state); err != nil {
+	if err := j.Export(rundir.Model, filepath.Join(out, rundir.Model), j.Spec.Layout(), state); err != nil {
 		t.Fatal(err)
 	}
 	return out

@@ -121,8 +121,10 @@ func (r *reference) checkExport(t *testing.T, o job.Options) {
 	want := total.Loss / float64(total.Terms)
 
 	out := t.TempDir()
-	if err := j.Export(out, j.Spec.Layout(), engine.State{Weights: e.State().Weights}); err != nil {
-		t.Fatal(err)
+	for _, name := range j.Folders() {
+		if err := j.Export(name, filepath.Join(out, name), j.Spec.Layout(), engine.State{Weights: e.State().Weights}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	losses := map[string]float64{"swarm eval": must(Eval(t.Context(), EvalOptions{Model: out, Data: o.Data})).Loss}
 	for who, adapter := range map[string]bool{"transformers": false, "peft": true} {

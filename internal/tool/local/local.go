@@ -3,7 +3,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/coordinator"
+	"github.com/swarm/swarm/internal/run"
 )
 
 // workerGrace is how long workers get to end by themselves once the run has.
@@ -49,10 +49,10 @@ func Run(parent context.Context, c Config) (coordinator.Summary, error) {
 	killCtx, kill := context.WithCancel(context.WithoutCancel(ctx))
 	defer kill()
 
-	run, announce := c.Run, c.Run.Listening
-	run.Listen, run.MinWorkers = "127.0.0.1:0", len(c.Workers)
-	run.Started = f.start
-	run.Listening = func(invitation coordinator.Invitation) {
+	config, announce := c.Run, c.Run.Listening
+	config.Listen, config.MinWorkers = "127.0.0.1:0", len(c.Workers)
+	config.Started = f.start
+	config.Listening = func(invitation coordinator.Invitation) {
 		announce(invitation)
 		for _, flags := range c.Workers {
 			cmd := exec.CommandContext(killCtx, self, slices.Concat([]string{"worker", "--coordinator", invitation.Addresses[0], "--lifeline"}, flags)...)
@@ -61,14 +61,10 @@ func Run(parent context.Context, c Config) (coordinator.Summary, error) {
 			f.running.Go(func() { f.exited(cmd.Run()) })
 		}
 	}
-	summary, err := coordinator.Run(ctx, run)
+	summary, err := coordinator.Run(ctx, config)
 
 	_ = held.Close()
 	defer time.AfterFunc(workerGrace, kill).Stop()
-	// A worker that was told to stop has exited 0, and the run stops with it.
-	if cause := context.Cause(ctx); err == nil && summary.State != "finished" && cause != nil && !errors.Is(cause, context.Canceled) && parent.Err() == nil {
-		err = fmt.Errorf("the run cannot go on without a worker that has failed (%w); its reason is above", cause)
-	}
 	f.running.Wait()
 	return summary, err
 }
@@ -92,7 +88,12 @@ func (f *fleet) start() {
 func (f *fleet) exited(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.alive--; f.alive == 0 || !f.started {
-		f.giveUp(err)
+	f.alive--
+	switch {
+	case f.alive > 0 && f.started:
+	case err == nil: // A worker that was told to stop has exited 0, and the run stops with it.
+		f.giveUp(nil)
+	default:
+		f.giveUp(run.Abort{Err: fmt.Errorf("the run cannot go on without a worker that has failed (%w); its reason is above", err)})
 	}
 }

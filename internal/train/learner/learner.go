@@ -1,9 +1,9 @@
 // Package learner is the coordinator's copy of the model. A step goes through it
 // in three stages:
 //
-//	upload.go  a worker's pieces are checked as they arrive, and kept encoded
-//	master.go  committed uploads are summed
-//	update.go  the optimizer moves the master weights, and the delta moves the replica
+//	upload.go   a worker's pieces are checked as they arrive, and kept encoded
+//	learner.go  committed uploads are summed
+//	update.go   the optimizer moves the master weights, and the delta moves the replica
 package learner
 
 import (
@@ -31,8 +31,7 @@ type Model struct {
 	// The optimizer works on master. What the downlink rounds away stays in
 	// master - Weights, and goes out later.
 	master    []float32
-	optimizer optim.State
-	updates   []int64 // per tensor
+	optimizer *optim.Optimizer
 
 	// The open step.
 	sum     []float32
@@ -58,8 +57,7 @@ func New(layout engine.Layout, optimizer optim.Kind) *Model {
 		Weights:   make([]float32, n),
 		Buffers:   make([]byte, layout.Len(engine.Buffer)),
 		master:    make([]float32, n),
-		optimizer: optim.NewState(optimizer, n),
-		updates:   make([]int64, len(layout)),
+		optimizer: optim.New(optimizer, layout),
 		sum:       make([]float32, n),
 		touched:   make([]bool, len(layout)),
 	}
@@ -80,14 +78,8 @@ func (m *Model) Resume(step int64) {
 
 // Sections returns views of everything that a checkpoint must hold.
 func (m *Model) Sections() [][]byte {
-	return [][]byte{
-		raw.Bytes(m.Weights), m.Buffers, raw.Bytes(m.master),
-		raw.Bytes(m.optimizer.First), raw.Bytes(m.optimizer.Second), raw.Bytes(m.updates),
-	}
+	return append([][]byte{raw.Bytes(m.Weights), m.Buffers, raw.Bytes(m.master)}, m.optimizer.Sections()...)
 }
-
-// ReplicaBytes returns the size of a snapshot.
-func (m *Model) ReplicaBytes() int64 { return 4*int64(len(m.Weights)) + int64(len(m.Buffers)) }
 
 // Add adds a checked upload, which is a sum over terms, to the open step. An
 // error means that the spool could not be read back.

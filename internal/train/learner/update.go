@@ -18,21 +18,15 @@ var ErrOverflow = errors.New("the weights overflowed")
 // sending overlaps the optimizer and each piece is worked on while in cache. It
 // returns the bytes that the delta would have taken as float32.
 func (m *Model) Update(rate float64, codec compress.Codec, out *wire.Writer) (plain int64, err error) {
-	step := optim.Step{Rate: rate}
+	step := optim.Step{Rate: rate, Weights: m.master, Gradient: m.sum}
 	if m.terms > 0 {
 		step.Scale = optim.Clip(math.Sqrt(kernel.SumSquares(m.sum))/m.terms) / m.terms
-	}
-	for i, touched := range m.touched {
-		if touched {
-			m.updates[i]++
-		}
 	}
 
 	var frame wire.Piece
 	for i, piece := range m.Pieces {
 		if m.touched[piece.Tensor] {
-			step.Count, step.Matrix = m.updates[piece.Tensor], len(m.Layout[piece.Tensor].Shape) > 1
-			m.optimizer.Apply(step, m.master, m.sum, piece.Start, piece.End)
+			m.optimizer.Apply(step, piece.Tensor, piece.Start, piece.End)
 		} else if codec.Kind != compress.None { // an exact delta is the whole replica
 			continue
 		}

@@ -101,7 +101,7 @@ func (u *Upload) AddBuffer(offset int, data []byte) {
 
 func (u *Upload) keep(data []byte) extent {
 	at := extent{u.data.Len(), len(data)}
-	_, _ = u.data.Write(data)
+	_, u.fault = u.data.Write(data)
 	return at
 }
 
@@ -112,7 +112,8 @@ func (u *Upload) read(dst *[]byte, at extent) error {
 }
 
 // Check returns what is wrong with the finished upload, if anything. A gradient
-// too large to sum counts as [compress.ErrNotFinite].
+// too large to sum counts as [compress.ErrNotFinite]. One that could not be
+// held gives [spool.ErrFull], which is no fault of its worker's.
 func (u *Upload) Check() error {
 	if u.fault != nil {
 		return u.fault
@@ -154,5 +155,9 @@ func (u *Upload) Bytes() (coded, plain int64) {
 	return u.data.Len(), plain
 }
 
-// Release frees the upload's bytes.
-func (u *Upload) Release() { u.data.Release() }
+// Release frees the upload's bytes. It does nothing to a nil Upload.
+func (u *Upload) Release() {
+	if u != nil {
+		u.data.Release()
+	}
+}

@@ -1,10 +1,15 @@
-// Package optim is the optimizers and their learning-rate schedule.
+// Package optim is the optimizers. They work tensor by tensor and know nothing of
+// workers, so either end of a link can run one.
+//
+// To add an optimizer, write its rule in a file of its own, and list it in kinds.
 package optim
 
 import (
 	"math"
+	"slices"
 
-	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 // Kind names an optimizer.
@@ -16,76 +21,92 @@ const (
 	SGD   Kind = "sgd" // with momentum, and no weight decay
 )
 
-const (
-	beta1       = 0.9 // also SGD's momentum
-	beta2       = 0.99
-	epsilon     = 1e-8
-	weightDecay = 0.1 // on matrices
+// A method is what makes one kind of optimizer.
+type method struct {
+	kind         Kind
+	secondMoment bool // It keeps two values for each weight, and not one.
+	rule         func(*Optimizer, update)
+}
 
+var kinds = []method{
+	{AdamW, true, (*Optimizer).adamW},
+	{SGD, false, (*Optimizer).sgd},
+}
+
+// Names lists the kinds of optimizer.
+func Names() (names []string) {
+	for _, m := range kinds {
+		names = append(names, string(m.kind))
+	}
+	return names
+}
+
+const (
 	maxNorm   = 1
 	warmUp    = 0.05 // of the run
 	finalRate = 0.1  // of the peak
 )
 
-// Rate returns the learning rate of a step, counted from 1: a linear warm-up on
-// a cosine decay.
-func Rate(peak float64, step, steps int64) float64 {
-	progress := min(float64(step)/float64(steps), 1)
-	return peak * min(progress/warmUp, 1) * (finalRate + (1-finalRate)*(1+math.Cos(math.Pi*progress))/2)
+// Rate returns the learning rate once that share of the run is done: a linear
+// warm-up on a cosine decay.
+func Rate(peak, done float64) float64 {
+	done = min(done, 1)
+	return peak * min(done/warmUp, 1) * (finalRate + (1-finalRate)*(1+math.Cos(math.Pi*done))/2)
 }
 
 // Clip returns the factor that brings a gradient of that norm within the limit.
 func Clip(norm float64) float64 { return min(1, maxNorm/(norm+1e-6)) }
 
-// State is an optimizer's memory of a model's weights.
-type State struct {
-	First  []float32 // moment
-	Second []float32 // moment; AdamW only
+// An Optimizer is one method's memory of a model's trained tensors.
+type Optimizer struct {
+	method
+	layout engine.Layout
+	spans  []engine.Span
+
+	first, second []float32 // moments, shaped as the weights
+	updates       []int64   // per tensor
 }
 
-// NewState returns the state before the first step.
-func NewState(kind Kind, weights int) State {
-	s := State{First: make([]float32, weights)}
-	if kind == AdamW {
-		s.Second = make([]float32, weights)
+// New returns an optimizer that has taken no step. kind must be one of [Names].
+func New(kind Kind, layout engine.Layout) *Optimizer {
+	n := layout.Len(engine.Trained)
+	o := &Optimizer{
+		method: kinds[slices.IndexFunc(kinds, func(m method) bool { return m.kind == kind })],
+		layout: layout, spans: layout.Spans(), first: make([]float32, n), updates: make([]int64, len(layout)),
 	}
-	return s
+	if o.secondMoment {
+		o.second = make([]float32, n)
+	}
+	return o
 }
 
-// A Step is one update of one tensor.
+// Sections returns views of everything that a checkpoint must hold.
+func (o *Optimizer) Sections() [][]byte {
+	return [][]byte{raw.Bytes(o.first), raw.Bytes(o.second), raw.Bytes(o.updates)}
+}
+
+// A Step is what all tensors share in one update of the model.
 type Step struct {
-	Rate   float64
-	Scale  float64 // of the gradient
-	Count  int64   // of this tensor's updates, this one included
-	Matrix bool    // it has two dimensions or more
+	Rate  float64
+	Scale float64 // of the gradient
+
+	Weights, Gradient []float32 // of the whole model
 }
 
-// Apply updates values [start, end) of weights, and zeroes them in gradient.
-func (s State) Apply(step Step, weights, gradient []float32, start, end int) {
-	x, g, m := weights[start:end], gradient[start:end], s.First[start:end]
-	if s.Second == nil {
-		momentum(x, m, g, float32(step.Scale), float32(step.Rate))
-		return
-	}
-	shrink := 1.0
-	if step.Matrix {
-		shrink -= step.Rate * weightDecay
-	}
-	kernel.AdamW(x, m, s.Second[start:end], g, kernel.AdamStep{
-		GradScale: float32(step.Scale), Beta1: beta1, Beta2: beta2, Eps: epsilon, Shrink: float32(shrink),
-		StepSize:     float32(step.Rate / (1 - math.Pow(beta1, float64(step.Count)))),
-		InvSqrtBias2: float32(1 / math.Sqrt(1-math.Pow(beta2, float64(step.Count)))),
-	})
+// An update is a rule's work: values [start, end) of the model, all in one tensor.
+type update struct {
+	Step
+	tensor     int
+	start, end int
 }
 
-func momentum(x, velocity, g []float32, scale, rate float32) {
-	const tiny = 1e-30 // below this a dead unit's velocity would go subnormal
-	for i := range x {
-		v := beta1*velocity[i] + scale*g[i]
-		if -tiny < v && v < tiny {
-			v = 0
-		}
-		x[i] -= rate * v
-		velocity[i], g[i] = v, 0
+// Apply updates values [start, end) of the weights, which lie in that tensor, and
+// zeroes their gradient. A tensor may be given in parts, in order from its start, so
+// that the caller can use each part while it is in cache. A rule that needs the
+// whole tensor does all of it with the first part.
+func (o *Optimizer) Apply(step Step, tensor, start, end int) {
+	if start == o.spans[tensor].Start {
+		o.updates[tensor]++
 	}
+	o.rule(o, update{step, tensor, start, end})
 }

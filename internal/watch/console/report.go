@@ -60,8 +60,13 @@ func Report(w io.Writer, run *status.Run, model string) {
 	} else {
 		fmt.Fprintf(w, "\nCompression saved nothing: gradients and deltas went exact, in %s.\n", humanize.Bytes(uint64(t.Coded)))
 	}
-	if run.CheckpointStep == run.Step {
+	if run.ModelStep == run.Step {
 		fmt.Fprintf(w, "The model is in %s.\n", model)
+	} else {
+		fmt.Fprintln(w, "No model was written, since the loss had just blown up.")
+	}
+	for _, warning := range run.Warnings {
+		fmt.Fprintf(w, "WARNING: %s.\n", warning)
 	}
 	if run.State != status.Finished {
 		fmt.Fprintf(w, "To resume, run the same command with --out %s\n", run.Out)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Limit says what holds a run back now.
@@ -37,11 +38,16 @@ func (r *Run) Limit() Limit {
 			cmp.Or(r.Reason, "waiting for workers"))}
 	case Paused:
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run is paused at step %d; swarm resume carries on.", r.Step)}
+	case Saving:
+		return Limit{Kind: NoLimit, Text: fmt.Sprintf("Training has ended at step %d; %s.", r.Step, cmp.Or(r.Reason, "the model is being saved"))}
 	case Stopped:
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run was stopped at step %d; the same command with --out %s carries on.", r.Step, r.Out)}
 	case Failed:
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run failed at step %d: %s.", r.Step, cmp.Or(r.Reason, "see the coordinator's log"))}
 	case Finished:
+		if len(r.Warnings) > 0 {
+			return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run has finished, but %s. Its model is in %s.", strings.Join(r.Warnings, "; and "), r.Out)}
+		}
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run has finished; its model is in %s.", r.Out)}
 	}
 	if i := slices.IndexFunc(r.Workers, func(w Worker) bool { return w.State == Silent }); i >= 0 {

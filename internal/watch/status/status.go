@@ -15,6 +15,7 @@ const (
 	Training   State = "training"
 	Evaluating State = "evaluating"
 	Paused     State = "paused"
+	Saving     State = "saving" // Training is over, and the model is not yet on disk.
 	Finished   State = "finished"
 	Stopped    State = "stopped"
 	Failed     State = "failed"
@@ -24,6 +25,9 @@ const (
 type Run struct {
 	State  State  `json:"state"`
 	Reason string `json:"reason,omitempty"` // what it waits for, or why it failed
+
+	// Warnings are reasons to doubt the model, which whoever uses it should know.
+	Warnings []string `json:"warnings,omitempty"`
 
 	Model       string `json:"model"`
 	Data        string `json:"data"`
@@ -43,6 +47,7 @@ type Run struct {
 	TrainSeconds     float64 `json:"train_seconds"`
 	SecondsLeft      float64 `json:"seconds_left"` // 0 when unknown
 	CheckpointStep   int64   `json:"checkpoint_step"`
+	ModelStep        int64   `json:"model_step"` // of the model in the run's folder; 0 if it has none
 
 	Traffic Traffic          `json:"traffic"`
 	Counts  map[string]int64 `json:"counts"` // refusals and repairs by name: "resync", "stale_gradient", ...

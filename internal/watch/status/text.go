@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"unicode"
 
@@ -38,3 +39,9 @@ func Figure(x float64) string {
 
 // LastLine returns the end of a text, which in a traceback says the most.
 func LastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }
+
+// Label makes a worker's text fit to show on one line.
+func Label(s string) string { return fmt.Sprintf("%.200s", Printable(s)) }
+
+// Finite reports whether x is a number that a float32 can hold.
+func Finite(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }

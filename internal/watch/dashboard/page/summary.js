@@ -1,5 +1,5 @@
 
-const runTones = { waiting: "warn", training: "good", evaluating: "good", paused: "calm", finished: "good", stopped: "off", failed: "bad" };
+const runTones = { waiting: "warn", training: "good", evaluating: "good", paused: "calm", saving: "calm", finished: "good", stopped: "off", failed: "bad" };
 const limitLabels = {
   workers: "Limited by workers", compute: "Limited by compute", network: "Limited by the network", straggler: "Limited by one machine",
   heat: "Limited by heat", batch: "Limited by the batch", coordinator: "Limited by the coordinator",
@@ -41,7 +41,9 @@ function showSummary(run) {
   document.title = joined(run.state === "training" ? percent : run.state, leaf(run.model), "swarm");
   byId("bar").value = done;
   setTone(byId("limit"), run.limit.kind === "compute" ? "good" : "warn");
-  showState(run.state, runTones[run.state]);
+  if (run.state === "saving" && run.reason) showState("cannot save", "bad");
+  else if (run.state === "finished" && run.warnings) showState("finished, with a warning", "warn");
+  else showState(run.state, runTones[run.state]);
 }
 
 let shownEvents = "";

@@ -1,0 +1,82 @@
+// Package v2 is the coordinator's end of a link to a swarm worker. send.go turns
+// orders into frames, and receive.go turns frames into events.
+package v2
+
+import (
+	"encoding/json"
+	"sync/atomic"
+	"time"
+
+	"github.com/swarm/swarm/internal/peer"
+	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/wire"
+)
+
+// A worker pulses this often while it is busy, or less often in a fleet so large that
+// this is under a millisecond for each of its workers.
+const pulseEvery = 100 * time.Millisecond
+
+// tasks says which kind of lease each capability stands for.
+var tasks = map[handshake.Capability]schedule.Task{
+	handshake.CanTrain:    schedule.Train,
+	handshake.CanEvaluate: schedule.Evaluate,
+}
+
+// A Link is a [peer.Link] that speaks protocol version 2.
+type Link struct {
+	*peer.Adapter
+	ownData    bool
+	gossipPort int
+
+	// The run's goroutine sets these, and the reading goroutine uses them.
+	model   atomic.Pointer[replica.Map]
+	offered atomic.Pointer[peer.Content]
+	wanted  atomic.Int64 // bytes of a model that has been asked for
+
+	incoming incoming
+}
+
+// New returns the link for a worker that registered with m, or the [*wire.Error] that
+// refuses it. It is the nth of the workers that are connected.
+func New(a *peer.Adapter, m wire.Register, n, gossipPort int) (*Link, error) {
+	var hello handshake.Hello
+	switch err, spec := json.Unmarshal(m.Tail, &hello), a.Host.Job.Spec; {
+	case err != nil:
+		return nil, peer.Refusal(wire.CodeRefused, "%v", err)
+	case spec.External() && !hello.OwnModel:
+		return nil, peer.Refusal(wire.CodeRefused, "this run's model is defined by its workers; give this one --script")
+	case !spec.External() && hello.OwnModel:
+		return nil, peer.Refusal(wire.CodeRefused, "this run trains %.80s, not a model of the worker's own; leave out --script, or give the coordinator --model torch", spec.Name)
+	case !hello.Can(handshake.CanTrain):
+		return nil, peer.Refusal(wire.CodeRefused, "this worker takes no lease that this coordinator can train with; use the same swarm on both")
+	}
+
+	l, w := &Link{Adapter: a, ownData: hello.OwnData, gossipPort: gossipPort}, a.Worker
+	w.Link, w.Session, w.Hardware, w.Threads, w.Playing = l, hello.Session, hello.Hardware, hello.Threads, hello.Playing
+	w.Fingerprints = hello.Can(handshake.CanFingerprint)
+	w.Beat = a.Host.Job.Timeout / handshake.BeatsPerTimeout
+	for capability, task := range tasks {
+		if hello.Can(capability) {
+			w.Tasks |= task
+		}
+	}
+	if hello.Can(handshake.CanPulse) {
+		w.Pulse = max(pulseEvery, time.Duration(n)*time.Millisecond)
+	}
+	return l, nil
+}
+
+// Serve exchanges frames until the link ends, and says why it did.
+func (l *Link) Serve() error {
+	l.Conn.SetTimeout(l.Host.Job.Timeout)
+	defer l.incoming.release()
+	return l.Exchange(l.frame)
+}
+
+// Close implements [peer.Link].
+func (l *Link) Close(cause error) {
+	l.Adapter.Close(cause)
+	l.offered.Swap(nil).Release()
+}

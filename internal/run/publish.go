@@ -1,0 +1,107 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/watch/status"
+)
+
+// Status returns the run's last published state, to any goroutine.
+func (r *Run) Status() *status.Run { return r.status.Load() }
+
+// publish makes the run's present state the one that watchers see. Workers that go home
+// are no part of the run, so the state in which it ended stays.
+func (r *Run) publish() {
+	if r.phase < ended {
+		now := r.describe()
+		r.status.Store(now)
+		r.display.Show(now)
+	}
+}
+
+// describe returns the run's present state.
+func (r *Run) describe() *status.Run {
+	c, g, h, j := r.config, r.progress, &r.history, r.journal
+	s := &status.Run{
+		Model: c.Job.Spec.Name, Data: c.Data, Out: c.Store.Root, Schedule: string(c.Policy), Compress: c.Codecs.Name,
+		Downlink: r.fleet.codecs.downlink.Kind.String(), GlobalBatch: cmp.Or(g.Batch, max(r.plan.GlobalBatch, 0)),
+		Step: g.Step, Steps: g.Steps, Samples: g.Samples, Loss: g.Loss, LearningRate: g.Rate,
+		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: float64(max(g.Steps-g.Step, 0)) * h.pace,
+		Traffic: j.traffic, Counts: maps.Clone(j.counts), Events: j.events, Workers: r.fleet.describe(),
+		Curve: h.curve, Evaluations: h.evaluations, Rounds: h.recent, Warnings: r.warnings(),
+	}
+	s.State, s.Reason = r.state()
+	s.Traffic.Up += r.traffic.Read.Load()
+	s.Traffic.Down += r.traffic.Written.Load()
+	if r.saver.claimed || !r.origin.replaces {
+		s.ModelStep, s.CheckpointStep = c.Store.Steps()
+	}
+	if r.model != nil {
+		s.Parameters, s.Heat = int64(len(r.model.Weights)), r.heat()
+	}
+	return s
+}
+
+func (r *Run) state() (status.State, string) {
+	switch e := r.ending; {
+	case r.phase >= ended && e.err != nil:
+		return status.Failed, fmt.Sprintf("%.500s", status.Printable(status.LastLine(e.err.Error())))
+	case r.phase >= ended:
+		return e.state, ""
+	case r.phase == saving && e.saveErr != nil:
+		return status.Saving, e.saveErr.Error()
+	case r.phase == saving:
+		return status.Saving, ""
+	case r.phase == paused:
+		return status.Paused, ""
+	case r.phase == gathering || r.fleet.waiting.reason != "":
+		return status.Waiting, r.fleet.waiting.reason
+	case r.evaluation.due:
+		return status.Evaluating, ""
+	}
+	return status.Training, ""
+}
+
+// warnings returns the reasons to doubt the model. Its quality is judged only once it
+// has had all its steps.
+func (r *Run) warnings() []string {
+	job, step := r.config.Job, r.progress.Step
+	warnings := job.Caveats()
+	if r.model == nil || !r.plan.Reached(r.progress, r.model.epoch()) {
+		return warnings
+	}
+	doubt := r.health.doubt(step, job.Spec.Base == "")
+	if e := r.history.lastEvaluation(); e.Accuracy != nil {
+		classes := job.Spec.Format.Classes
+		if script := r.model.script; script != nil {
+			classes = script.Classes
+		}
+		doubt = cmp.Or(guessing(*e.Accuracy, r.evalSamples(), classes), doubt)
+	}
+	if doubt != "" {
+		warnings = append(slices.Clip(warnings), doubt)
+	}
+	if r.evaluation.lastFailed == step {
+		warnings = append(slices.Clip(warnings), "its held-out loss is not finite, so how good it is has not been measured")
+	}
+	return warnings
+}
+
+// heat returns the heat map, with each tensor where most workers keep it.
+func (r *Run) heat() status.Heat {
+	const disk, ram, gpu = 0, 1, 2
+	onGPU := r.fleet.count(func(m *member) bool { return m.row.Tiers.GPUTensors > 0 })
+	return r.model.Heat.Status(func(t engine.Tensor) int {
+		switch {
+		case 2*onGPU > len(r.fleet.members):
+			return gpu
+		case t.Role == engine.Frozen && !r.config.Job.Spec.External():
+			return disk
+		}
+		return ram
+	})
+}
