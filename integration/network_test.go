@@ -178,17 +178,19 @@ func TestSnapshotResumesWhereItsLinkFailed(t *testing.T) {
 	}
 }
 
-func TestAutoCodecsFollowTheLink(t *testing.T) {
+// The proxy can only be slower than it is told, so the first snapshot shows a slow link on
+// any machine. Package autocodec tests the later choices, in simulated time.
+func TestAutoCodecsStartFromTheLink(t *testing.T) {
 	t.Parallel()
-	job := toyJob(endless)
+	job := toyJob(1)
 	job.Compress, job.GlobalBatch = "auto", 4
 	h := host(t, job)
 	router := startProxy(t, h.Addresses[0])
-	router.rate.Store(1e6)
+	router.rate.Store(200e3)
 	h.join(worker.Config{Name: "far", Coordinator: router.address, Model: newToy(100_000)})
-	s := h.await("some steps", func(s *status.Run) bool { return s.Step >= 5 })
-	if s.Downlink != "lowbit" || s.Workers[0].Codec != "lowbit" || s.Counts["resync"] > 0 {
-		t.Errorf("at 8 Mbit/s the codecs are %s up and %s down; counts %v", s.Workers[0].Codec, s.Downlink, s.Counts)
+	h.finish()
+	if first := readMetrics(t, h.Out)[0]; first.GradientBytes > 20e3 || first.DeltaBytes > 20e3 {
+		t.Errorf("at 1.6 Mbit/s, a first step of 100,000 weights is %+v", first)
 	}
 }
 

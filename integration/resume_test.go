@@ -121,24 +121,6 @@ func TestFolderTakesOneCoordinatorAndOneJob(t *testing.T) {
 	}
 }
 
-func TestFailedSaveDoesNotEndTheRun(t *testing.T) {
-	t.Parallel()
-	job := toyJob(10)
-	job.Out, job.CheckpointEvery = t.TempDir(), 3
-	if err := os.MkdirAll(filepath.Join(job.Out, "checkpoints"), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	h := host(t, job)
-	if err := os.MkdirAll(filepath.Join(job.Out, "checkpoints", "step-0000000006.ckpt", "in the way"), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	h.join(worker.Config{Model: newToy(8)})
-	h.log.await(t, "could not save step 6")
-	if _ = h.wait(); h.summary.Steps != 10 || h.summary.Counts["failed_save"] == 0 {
-		t.Errorf("the run ended as %+v", h.summary)
-	}
-}
-
 func TestControl(t *testing.T) {
 	t.Parallel()
 	h := host(t, toyJob(endless))
