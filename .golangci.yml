@@ -47,6 +47,33 @@ linters:
               desc: imports point down
             - pkg: github.com/swarm/swarm/internal/watch/dashboard
               desc: imports point down
+        parts-of-a-run:
+          files:
+            - "**/internal/round/**"
+            - "**/internal/train/**"
+            - "**/internal/store/**"
+            - "**/internal/peer/**"
+            - "**/internal/server/*.go"
+          deny:
+            - pkg: github.com/swarm/swarm/internal/run
+              desc: a run uses its parts, and they know nothing of it
+        run:
+          files:
+            - "**/internal/run/*.go"
+          deny:
+            - pkg: github.com/swarm/swarm/internal/peer/v
+              desc: a run knows nothing of protocol versions
+            - pkg: github.com/swarm/swarm/internal/server
+              desc: a run knows nothing of sockets
+        handshake:
+          files:
+            - "**/internal/proto/handshake/*.go"
+            - "**/internal/job/modelspec/*.go"
+          deny:
+            - pkg: github.com/swarm/swarm/internal/job$
+              desc: a worker needs a model's description, and not the code that reads flags and files
+            - pkg: github.com/swarm/swarm/internal/data/dataset
+              desc: a worker needs a model's description, and not the code that reads flags and files
   exclusions:
     presets:
       - std-error-handling

@@ -11,6 +11,7 @@ import (
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
@@ -179,10 +180,42 @@ func TestOtherWaysToSayHowLong(t *testing.T) {
 	if s := run(func(c *coordinator.Config) { c.Epochs, c.Schedule, c.GlobalBatch = 1, "profile", 0 }); s.Steps != 5 {
 		t.Errorf("1,000 samples took %d steps of 200", s.Steps)
 	}
-	if s := run(func(c *coordinator.Config) { c.Duration = 500 * time.Millisecond }); s.State != string(status.Finished) || s.EvalStep != s.Steps {
+	const budget = 3 * time.Second
+	s := run(func(c *coordinator.Config) { c.Duration = budget })
+	if checkDuration(t, readMetrics(t, s.Out), budget); s.State != string(status.Finished) || s.EvalStep != s.Steps {
 		t.Errorf("a run by duration ended as %+v", s)
 	}
-	if s := run(func(c *coordinator.Config) { c.Steps, c.GlobalBatch = 2, coordinator.Fleet }); s.Samples < 2*64 {
-		t.Errorf("the fleet's batch is %d, under the model's default", s.Samples/2)
+}
+
+// checkDuration checks that a run's steps fill its budget, that none took most of it,
+// and that the learning rate rose once and then fell to its floor.
+func checkDuration(tb testing.TB, lines []rundir.Line, budget time.Duration) {
+	tb.Helper()
+	var total, longest, peak float64
+	fallen := false
+	for _, line := range lines {
+		if fallen && line.LearningRate > lines[line.Step-2].LearningRate {
+			tb.Errorf("the learning rate rises again at step %d", line.Step)
+		}
+		fallen = line.LearningRate < peak
+		total, longest, peak = total+line.Seconds, max(longest, line.Seconds), max(peak, line.LearningRate)
+	}
+	if longest >= budget.Seconds() || math.Abs(total-budget.Seconds()) > 2*longest || !fallen {
+		tb.Errorf("%d steps took %.2f s of %v, and the longest %.2f s", len(lines), total, budget, longest)
+	}
+}
+
+func TestFleetBatchGivesASlowWorkerAShare(t *testing.T) {
+	t.Parallel()
+	job := toyJob(3)
+	job.GlobalBatch, job.MinWorkers, job.EvalSamples = coordinator.Fleet, 2, 1
+	h := host(t, job)
+	slow := newToy(8)
+	slow.pace = 300 * time.Millisecond // At the default batch of 64, the other would finish long before it.
+	h.join(worker.Config{Name: "slow", Model: slow})
+	h.join(worker.Config{Name: "fast", Profile: "server", Model: newToy(8)})
+	s := h.finish()
+	if i := slices.IndexFunc(s.Workers, func(w coordinator.WorkerSummary) bool { return w.Name == "slow" }); s.Samples <= 3*64 || s.Workers[i].Samples == 0 {
+		t.Errorf("the batch is %d, and the workers did %+v", s.Samples/3, s.Workers)
 	}
 }

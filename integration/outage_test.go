@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -67,24 +66,6 @@ func TestOutageDoesNotUseUpTheDuration(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-// checkDuration checks that a run's steps fill its budget, that none took most of it,
-// and that the learning rate rose once and then fell to its floor.
-func checkDuration(tb testing.TB, lines []rundir.Line, budget time.Duration) {
-	tb.Helper()
-	var total, longest, peak float64
-	fallen := false
-	for _, line := range lines {
-		if fallen && line.LearningRate > lines[line.Step-2].LearningRate {
-			tb.Errorf("the learning rate rises again at step %d", line.Step)
-		}
-		fallen = line.LearningRate < peak
-		total, longest, peak = total+line.Seconds, max(longest, line.Seconds), max(peak, line.LearningRate)
-	}
-	if longest >= budget.Seconds() || math.Abs(total-budget.Seconds()) > 2*longest || !fallen {
-		tb.Errorf("%d steps took %.2f s of %v, and the longest %.2f s", len(lines), total, budget, longest)
 	}
 }
 

@@ -30,7 +30,10 @@ func newMachine(c Config, h profile.Hardware) *machine {
 	if c.Threads > 0 {
 		p.Threads, p.ThreadsReason = c.Threads, "by --threads"
 	}
-	if c.MaxMemory > 0 {
+	pastUlimit := func(a profile.Allowance) bool { return a.Bytes > 0 && c.MaxMemory > a.FreeBytes }
+	if pastUlimit(h.Limits.Virtual) || pastUlimit(h.Limits.Data) { // The process would crash there.
+		p.Warnings = append(p.Warnings, "--max-memory is more than this process may have, and is ignored: "+p.MemoryLimit)
+	} else if c.MaxMemory > 0 {
 		if p.MappedBudget == 0 || c.MaxMemory < p.MappedBudget {
 			p.MemoryLimit, p.MemoryRemedy = "--max-memory sets that", "raise it"
 		}

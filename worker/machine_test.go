@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/swarm/swarm/internal/compute/torch"
@@ -58,5 +59,14 @@ func TestMaxMemoryHidesOnlyTheWarningThatAsksForIt(t *testing.T) {
 	m := newMachine(Config{MaxMemory: 1 << 30}, profile.Hardware{GPUProblem: "the driver gave no figures"})
 	if len(m.warnings) != 1 || m.warnings[0] != "the driver gave no figures" {
 		t.Errorf("the warnings are %q", m.warnings)
+	}
+}
+
+func TestMaxMemoryCannotLiftAUlimit(t *testing.T) {
+	h := profile.Hardware{MemoryBytes: 8 << 30, FreeBytes: 8 << 30}
+	h.Limits.Data = profile.Allowance{Bytes: 200 << 20, FreeBytes: 100 << 20}
+	m := newMachine(Config{MaxMemory: 1 << 30}, h)
+	if m.plan.MemoryBudget > 100<<20 || !strings.Contains(strings.Join(m.warnings, ";"), "ulimit -d") {
+		t.Errorf("the budget is %d, with the warnings %q", m.plan.MemoryBudget, m.warnings)
 	}
 }

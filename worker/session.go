@@ -233,7 +233,11 @@ func (s *session) beat(ctx context.Context) {
 	var read time.Time
 	for {
 		if time.Since(read) >= readLoadEvery {
+			before := load.GPUProblem
 			load = profile.ReadLoad(ctx, s.member.device.gpu.UUID)
+			if load.GPUProblem != before && load.GPUProblem != "" {
+				s.log.Warn().Msgf("the GPU reports a fault: %s", load.GPUProblem)
+			}
 			read = time.Now()
 			s.member.gossip.SetLoad(gossip.Load{Step: s.step.Load(), SamplesPerSecond: int(s.speed.Load()), Celsius: int(load.Celsius)})
 		}

@@ -67,12 +67,12 @@ func addMachineFlags(cmd *cobra.Command, c *worker.Config) {
 	f := cmd.Flags()
 	f.IntVar(&c.Threads, "threads", 0, "a worker's training threads (default: what is safe on this machine; swarm local shares out all its cores)")
 	f.IntVar(&c.BatchSize, "batch-size", 0, "samples in one forward pass (default: the profile's)")
-	f.Var((*byteSize)(&c.MaxMemory), "max-memory", "a worker's memory budget, such as 512MiB (default: 70% of what is free)")
+	f.Var((*byteSize)(&c.MaxMemory), "max-memory", "a worker's memory budget, on a GPU too, such as 512MiB (default: 70% of what is free)")
 	f.Var(oneOf(withDefault(&c.Engine, "auto"), "auto", "native", "torch"), "engine", "auto takes torch where there are a GPU and PyTorch")
 	f.Var(oneOf(withDefault(&c.Device, "auto"), "auto", "cpu", "cuda", "mps"), "device", "auto takes every GPU that has room")
 	f.StringVar(&c.Script, "script", "", "a Python `file` with build_model, build_dataset and loss")
 	f.StringVar(&c.Python, "python", "", "the interpreter that has PyTorch (default: python3)")
-	f.StringVar(&c.CacheDir, "cache-dir", "", "the `folder` for frozen weights (default: swarm in the user's cache)")
+	f.StringVar(&c.CacheDir, "cache-dir", "", "the `folder` for frozen weights, which otherwise stay in memory (default: swarm in the user's cache)")
 }
 
 // runLocalWorker runs one of swarm local's workers, until lifeline closes. It
