@@ -223,7 +223,7 @@ func TestFinishedRunSaysSoAndChangesNothing(t *testing.T) {
 	if err := os.RemoveAll(filepath.Join(out, "model")); err != nil {
 		t.Fatal(err)
 	}
-	startCoordinator(t, out, smallJob()...).succeeds()
+	startCoordinator(t, out, smallJob("--steps", "6")...).succeeds()
 	if !bytes.Equal(readFile(t, out, "model", "model.safetensors"), model) {
 		t.Error("the model that was written again differs")
 	}
