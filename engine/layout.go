@@ -136,7 +136,8 @@ func (l Layout) Validate() error {
 		if err != nil {
 			return fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
-		if bytes[t.Role] += size + spanAlignment; bytes[t.Role] > maxRoleBytes {
+		bytes[t.Role] += size + spanAlignment
+		if bytes[t.Role] > maxRoleBytes {
 			return fmt.Errorf("the model's %s tensors pass this machine's limit of %d bytes", t.Role, maxRoleBytes)
 		}
 	}

@@ -60,7 +60,8 @@ func askDriver(ctx context.Context, patience time.Duration, tenants bool) ([]GPU
 	go func() {
 		defer func() { <-driverTurn }()
 		var err error
-		if gpus, err = askNVML(tenants); errors.Is(err, errNoDriver) {
+		gpus, err = askNVML(tenants)
+		if errors.Is(err, errNoDriver) {
 			gpus, err = askSMI(ctx, tenants)
 		}
 		done <- err

@@ -25,7 +25,8 @@ func askSMI(ctx context.Context, tenants bool) ([]GPU, error) {
 	tool, err := exec.LookPath("nvidia-smi")
 	if err != nil {
 		// WSL puts it on the path of shells, but not of services.
-		if tool, err = exec.LookPath("/usr/lib/wsl/lib/nvidia-smi"); err != nil {
+		tool, err = exec.LookPath("/usr/lib/wsl/lib/nvidia-smi")
+		if err != nil {
 			return nil, errNoDriver
 		}
 	}
@@ -110,7 +111,8 @@ func parseSMI(rows, apps string) []GPU {
 }
 
 func smiText(value string) string {
-	if value = cleanName(value); strings.HasPrefix(value, "[") || value == "N/A" {
+	value = cleanName(value)
+	if strings.HasPrefix(value, "[") || value == "N/A" {
 		return ""
 	}
 	return value

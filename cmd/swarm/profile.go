@@ -101,13 +101,15 @@ func (f *profileFlags) options() (o stepprofile.Options, err error) {
 	if f.codec != "auto" {
 		o.Codec.Kind, _ = compress.ParseKind(f.codec) // the flag admits only kinds
 	}
-	if o.Spec, err = f.model.spec(); err != nil {
+	o.Spec, err = f.model.spec()
+	if err != nil {
 		return o, err
 	}
 	if o.Generate && o.Spec.Llama == nil {
 		return o, usagef("%s is a classifier, and --generate is for language models; leave it out", o.Spec.Name)
 	}
-	if o.Tokenizer = f.model.Tokenizer; !slices.Contains(job.Models(), strings.ToLower(f.model.Model)) {
+	o.Tokenizer = f.model.Tokenizer
+	if !slices.Contains(job.Models(), strings.ToLower(f.model.Model)) {
 		o.Folder = f.model.Model
 	}
 	if f.baseline != "" {

@@ -67,7 +67,8 @@ func statusPrinter(out io.Writer, asJSON, lines, watch bool) func(*status.Run) e
 		switch {
 		case asJSON:
 			var encoded []byte
-			if encoded, err = dashboard.Encode(run); err == nil {
+			encoded, err = dashboard.Encode(run)
+			if err == nil {
 				_, err = fmt.Fprintf(out, "%s\n", encoded)
 			}
 		case lines:

@@ -91,7 +91,8 @@ func (e *bridge) attempt(ctx context.Context, task engine.Task) (engine.Result, 
 	}
 	run := runRequest{Train: task.Kind == engine.Train, Seed: task.Seed}
 	var err error
-	if run.Batches, err = e.encode(task); err != nil {
+	run.Batches, err = e.encode(task)
+	if err != nil {
 		return engine.Result{}, err
 	}
 	now := e.loaded.at(task.Version, e.state)

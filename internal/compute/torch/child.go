@@ -53,7 +53,8 @@ func startChild(python string, env []string, inherited []*os.File, log zerolog.L
 	cmd.ExtraFiles = inherited
 	cmd.Stderr = c.output
 	cmd.WaitDelay = time.Second // a script's own subprocesses may hold its output open
-	if c.requests, err = cmd.StdinPipe(); err != nil {
+	c.requests, err = cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	replies, err := cmd.StdoutPipe()
@@ -63,7 +64,8 @@ func startChild(python string, env []string, inherited []*os.File, log zerolog.L
 	c.replies = bufio.NewScanner(replies)
 	c.replies.Buffer(nil, maxReply)
 
-	if c.tether, err = startTethered(cmd); err != nil {
+	c.tether, err = startTethered(cmd)
+	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w: %s", python, err, installPython)
 	}
 	go func() {

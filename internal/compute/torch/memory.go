@@ -43,7 +43,8 @@ func planMemory(layout engine.Layout, frozenPath string) (*memoryPlan, error) {
 		if info.Size() != int64(frozen) {
 			return nil, fmt.Errorf("%s holds %d bytes, and the model's frozen weights take %d", frozenPath, info.Size(), frozen)
 		}
-		if p.FrozenPath, err = filepath.Abs(frozenPath); err != nil {
+		p.FrozenPath, err = filepath.Abs(frozenPath)
+		if err != nil {
 			return nil, err
 		}
 		frozen = 0

@@ -37,7 +37,8 @@ func (o *output) Write(p []byte) (int, error) {
 			if o.returned { // a progress bar redraws itself; only its last state is logged
 				o.line = o.line[:0]
 			}
-			if o.line = append(o.line, b); len(o.line) == maxOutputLine {
+			o.line = append(o.line, b)
+			if len(o.line) == maxOutputLine {
 				o.endLine()
 			}
 		}

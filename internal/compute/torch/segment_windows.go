@@ -31,10 +31,12 @@ func (s *segment) allocate(size int) ([]byte, error) {
 		return nil, err
 	}
 	high, low := uint32(uint64(size)>>32), uint32(size)
-	if s.mapping, err = windows.CreateFileMapping(windows.InvalidHandle, nil, windows.PAGE_READWRITE, high, low, name); err != nil {
+	s.mapping, err = windows.CreateFileMapping(windows.InvalidHandle, nil, windows.PAGE_READWRITE, high, low, name)
+	if err != nil {
 		return nil, err
 	}
-	if s.address, err = windows.MapViewOfFile(s.mapping, windows.FILE_MAP_WRITE, 0, 0, uintptr(size)); err != nil {
+	s.address, err = windows.MapViewOfFile(s.mapping, windows.FILE_MAP_WRITE, 0, 0, uintptr(size))
+	if err != nil {
 		return nil, err
 	}
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&s.address)), size), nil

@@ -31,7 +31,8 @@ func startTethered(cmd *exec.Cmd) (*tether, error) {
 	t := &tether{guard: exec.Command(cmd.Path, "-I", "-S", "-c", guardSource)}
 	t.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	var err error
-	if t.lifeline, err = t.guard.StdinPipe(); err != nil {
+	t.lifeline, err = t.guard.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := t.guard.Start(); err != nil {

@@ -56,7 +56,8 @@ func Parse(messages, tools json.RawMessage) (Chat, error) {
 			turn.Content = turn.Value
 		}
 		var err error
-		if m.Role, err = role(cmp.Or(turn.Role, turn.From)); err == nil {
+		m.Role, err = role(cmp.Or(turn.Role, turn.From))
+		if err == nil {
 			m.Content, err = content(turn.Content, m.ToolCalls != nil)
 		}
 		if err != nil {

@@ -30,11 +30,13 @@ func (p *program) render(c Chat, why purpose) (text string, err error) {
 	if p.compiled == nil {
 		// Jinja itself reads every line end as \n, and drops one at the end.
 		source := strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(p.Source), "\n")
-		if p.compiled, err = guard(func() (*jinja.Template, error) { return jinja.Compile(source) }); err != nil {
+		p.compiled, err = guard(func() (*jinja.Template, error) { return jinja.Compile(source) })
+		if err != nil {
 			return "", fmt.Errorf("the model's chat template cannot be read: %w; %s", err, remedy)
 		}
 	}
-	if text, err = guard(func() (string, error) { return p.compiled.RenderValues(p.variables(c, why)) }); err != nil {
+	text, err = guard(func() (string, error) { return p.compiled.RenderValues(p.variables(c, why)) })
+	if err != nil {
 		return "", fmt.Errorf("the model's chat template refuses the chat: %.500s", err.Error())
 	}
 	return text, nil

@@ -136,7 +136,8 @@ func (b *builder) addTokens(ids []int32) error {
 
 func (b *builder) endDocument() error {
 	last := b.window
-	if b.window = b.window[:0]; len(last) < 2 {
+	b.window = b.window[:0]
+	if len(last) < 2 {
 		return nil
 	}
 	return b.write(last, nil)

@@ -46,7 +46,8 @@ func (t *table) class(name string) (uint16, error) {
 		return 0, fmt.Errorf("the label is %q, which means that it is missing; fill it in, or remove the row", name)
 	}
 	if x, err := strconv.ParseFloat(key, 64); err == nil {
-		if name = key; x != math.Trunc(x) {
+		name = key
+		if x != math.Trunc(x) {
 			return 0, fmt.Errorf("the label %s is neither a name nor a whole number; name the column of classes with --label", key)
 		}
 	}

@@ -43,7 +43,8 @@ func openTable(ctx context.Context, o Options, d *Data) error {
 	d.Fingerprint = digest(hashedFormat(d.Format), split, xxh3.Hash128(t.data))
 	size := d.Format.MaxRecord()
 	train, held := newRows(t.data[:split*size], size), newRows(t.data[split*size:], size)
-	if d.Eval = held; o.Whole {
+	d.Eval = held
+	if o.Whole {
 		return nil
 	}
 	d.Train = train

@@ -28,11 +28,13 @@ type rowPass func(use func(sheetRow) error) error
 // assignRoles finds a sheet's inputs and label. It only passes over the rows
 // if nothing else tells which column is the label.
 func (t *table) assignRoles(s *sheet, label string, rows rowPass) (r roles, err error) {
-	if r.label, err = t.namedLabel(s, label); err != nil {
+	r.label, err = t.namedLabel(s, label)
+	if err != nil {
 		return r, err
 	}
 	free := without(s.columns, r.label)
-	if r.inputs, err = t.namedInputs(s, free); err != nil {
+	r.inputs, err = t.namedInputs(s, free)
+	if err != nil {
 		return r, err
 	}
 	free = without(free, r.inputs...)
@@ -41,7 +43,8 @@ func (t *table) assignRoles(s *sheet, label string, rows rowPass) (r roles, err 
 		free = free[1:]
 	}
 	if r.label < 0 && !t.needsNoLabel(s, r.inputs, free) {
-		if r.label, err = t.guessLabel(s, free, rows); err != nil {
+		r.label, err = t.guessLabel(s, free, rows)
+		if err != nil {
 			return r, err
 		}
 	}

@@ -74,7 +74,8 @@ func readSheet(r *bufio.Reader, label string) (*sheet, error) {
 // eachDataRow passes over the titles and the header, which comes again where files were joined.
 func (s *sheet) eachDataRow(r *bufio.Reader, use func(sheetRow) error) error {
 	return eachRow(r, s.delimiter, func(row sheetRow) error {
-		if row.cells[0] = strings.TrimPrefix(row.cells[0], "\uFEFF"); row.line < s.first || slices.Equal(row.cells, s.header) {
+		row.cells[0] = strings.TrimPrefix(row.cells[0], "\uFEFF")
+		if row.line < s.first || slices.Equal(row.cells, s.header) {
 			return nil
 		}
 		return use(row)
@@ -86,7 +87,8 @@ func (t *table) adopt(s *sheet, r roles) {
 	if t.len() > 0 || t.hasModel {
 		return
 	}
-	if t.pixels = isImage(len(r.inputs)); s.header == nil {
+	t.pixels = isImage(len(r.inputs))
+	if s.header == nil {
 		return
 	}
 	if r.label >= 0 {

@@ -135,7 +135,8 @@ func ownSplit(files []file) (train, held []file) {
 	for _, f := range files {
 		by[f.split()] = append(by[f.split()], f)
 	}
-	if held = by[splitTest]; held == nil {
+	held = by[splitTest]
+	if held == nil {
 		held = by[splitValidation]
 	}
 	train = by[splitTrain]

@@ -36,7 +36,8 @@ func (t *table) readIDX(m *meter, images file, beside []file) error {
 		err := beside[i].read(&meter{ctx: m.ctx}, func(r *bufio.Reader) (err error) {
 			count, _, err := readIDXHeader(r, beside[i], 1)
 			if err == nil {
-				if labels, err = io.ReadAll(io.LimitReader(r, count+1)); err == nil && int64(len(labels)) != count {
+				labels, err = io.ReadAll(io.LimitReader(r, count+1))
+				if err == nil && int64(len(labels)) != count {
 					err = fmt.Errorf("%s should hold %d labels and does not; download it again", beside[i].path, count)
 				}
 			}

@@ -134,7 +134,8 @@ func (b *builder) addChat(system, unscored, messages, tools field) error {
 		c.Messages = slices.Insert(c.Messages, 0, chat.Message{Role: chat.System, Content: text})
 	}
 	if b.template == nil {
-		if b.template, err = chat.New(b.tokenizer); err != nil {
+		b.template, err = chat.New(b.tokenizer)
+		if err != nil {
 			return err
 		}
 	}

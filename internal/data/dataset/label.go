@@ -41,7 +41,8 @@ func (t *table) guessLabel(s *sheet, free []int, rows rowPass) (column int, err 
 		}
 	}
 	if len(found) == 0 {
-		if found, err = t.classLikeEnds(s, free, rows); err != nil {
+		found, err = t.classLikeEnds(s, free, rows)
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -58,7 +58,8 @@ func (c *lineCounter) Read(p []byte) (int, error) {
 	if len(c.ahead) <= maxRowBytes {
 		n, err = c.r.Read(p)
 	}
-	if c.ahead = append(c.ahead, p[:n]...); err != nil && !errors.Is(err, io.EOF) {
+	c.ahead = append(c.ahead, p[:n]...)
+	if err != nil && !errors.Is(err, io.EOF) {
 		c.err = err
 	}
 	return n, err

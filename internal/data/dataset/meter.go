@@ -23,7 +23,8 @@ func newMeter(ctx context.Context, report func(done, total int64), files []file)
 
 func (m *meter) add(n int64) error {
 	const every = 1 << 20
-	if m.done += n; m.report != nil && m.done-m.reported >= every && m.done < m.total {
+	m.done += n
+	if m.report != nil && m.done-m.reported >= every && m.done < m.total {
 		m.reported = m.done
 		m.report(m.done, m.total)
 	}

@@ -45,7 +45,8 @@ func readNumber(cell string, decimal mark) (float64, bool) {
 	if x, ok := plain(cell); ok || !strings.ContainsAny(cell, "0123456789") {
 		return x, ok
 	}
-	if cell = typography.Replace(cell); grouped()[decimal].MatchString(cell) {
+	cell = typography.Replace(cell)
+	if grouped()[decimal].MatchString(cell) {
 		thousands := map[mark]rune{markPoint: ',', markComma: '.'}[decimal]
 		cell = strings.Join(strings.FieldsFunc(cell, func(r rune) bool { return r == thousands || r == ' ' || r == '\'' }), "")
 	}

@@ -73,7 +73,8 @@ func newSheet(head []byte, label string) *sheet {
 	if len(s.sample) == 0 {
 		return nil
 	}
-	if s.first = s.sample[0].line; s.titles > 0 {
+	s.first = s.sample[0].line
+	if s.titles > 0 {
 		s.notef("the data begins on line %d, and text above it is skipped", s.first)
 	}
 	s.findColumns()
@@ -107,7 +108,8 @@ func (s *sheet) usualWidth() (width int) {
 	votes := map[int]int{}
 	for _, row := range s.sample {
 		if n := row.filled(); slices.ContainsFunc(row.cells, isNumber) {
-			if votes[n]++; votes[n] > votes[width] || votes[n] == votes[width] && n > width {
+			votes[n]++
+			if votes[n] > votes[width] || votes[n] == votes[width] && n > width {
 				width = n
 			}
 		}
@@ -151,7 +153,8 @@ func (s *sheet) findHeader(width int, label string) {
 			header = row
 		}
 	}
-	if s.header = header.cells; s.header != nil {
+	s.header = header.cells
+	if s.header != nil {
 		s.titles--
 	}
 }

@@ -47,7 +47,8 @@ func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {
 		lines.advance(reader.InputOffset())
 		used := 0
 		for i, cell := range cells {
-			if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+			cells[i] = strings.TrimSpace(cell)
+			if cells[i] != "" {
 				used = i + 1
 			}
 		}

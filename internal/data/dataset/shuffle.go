@@ -16,7 +16,8 @@ func permute(i, n int64, key uint64) int64 {
 		for round := range uint64(rounds) {
 			left, right = right, left^mix(key+round<<32+right)&mask
 		}
-		if x = left<<half | right; x < uint64(n) {
+		x = left<<half | right
+		if x < uint64(n) {
 			return int64(x)
 		}
 	}

@@ -151,7 +151,8 @@ func (p *pageSource) decompress(data []byte, size int) (plain []byte, err error)
 		return data, nil
 	case format.Snappy:
 		var n int
-		if n, err = s2.DecodedLen(data); err == nil && n == size {
+		n, err = s2.DecodedLen(data)
+		if err == nil && n == size {
 			plain, err = s2.Decode(nil, data)
 		}
 	case format.Zstd:
@@ -163,7 +164,8 @@ func (p *pageSource) decompress(data []byte, size int) (plain []byte, err error)
 		}
 	case format.Gzip:
 		var r *gzip.Reader
-		if r, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
+		r, err = gzip.NewReader(bytes.NewReader(data))
+		if err == nil {
 			plain, err = readBytes(r, size)
 		}
 	default:

@@ -48,7 +48,8 @@ func (s *addedSet) add(text string, token addedToken) {
 func (s *addedSet) longest(text string) (token addedToken, size int) {
 	var node int32
 	for i := range len(text) {
-		if node = s.edges[edge{node, int32(text[i])}]; node == 0 {
+		node = s.edges[edge{node, int32(text[i])}]
+		if node == 0 {
 			break
 		}
 		if found, ok := s.tokens[node]; ok {
@@ -70,7 +71,8 @@ func (s *addedSet) split(text string, at place, between func(string, place), fou
 			continue
 		}
 		start, end := i, i+size
-		if i = end - 1; token.SingleWord && touchesWord(text[:start], text[end:]) {
+		i = end - 1
+		if token.SingleWord && touchesWord(text[:start], text[end:]) {
 			continue
 		}
 		before := text[min(done, start):start]

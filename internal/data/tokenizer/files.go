@@ -127,7 +127,8 @@ func (t *Tokenizer) Save(dir string) (err error) {
 	files := map[string][]byte{}
 	maps.Copy(files, t.files)
 	if files[tokenizerFile] == nil {
-		if files[tokenizerFile], err = bytesJSON(); err != nil {
+		files[tokenizerFile], err = bytesJSON()
+		if err != nil {
 			return err
 		}
 	}
@@ -137,7 +138,8 @@ func (t *Tokenizer) Save(dir string) (err error) {
 		for role, text := range t.names {
 			config[role] = text
 		}
-		if files[configFile], err = json.MarshalIndent(config, "", "  "); err != nil {
+		files[configFile], err = json.MarshalIndent(config, "", "  ")
+		if err != nil {
 			return err
 		}
 	}

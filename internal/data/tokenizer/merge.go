@@ -62,7 +62,8 @@ func (m *merger) start(word string) {
 		if unknownWaits && (known || !m.fuseUnknown) {
 			add(m.unknown)
 		}
-		if unknownWaits = !known && m.unknown >= 0; known {
+		unknownWaits = !known && m.unknown >= 0
+		if known {
 			add(id)
 		}
 	}

@@ -41,7 +41,8 @@ func parse(data []byte) (*Tokenizer, map[string]int32, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if t.model, err = newBPE(model, byteLevel); err != nil {
+	t.model, err = newBPE(model, byteLevel)
+	if err != nil {
 		return nil, nil, err
 	}
 	ids, err := t.setTokens(model.Vocab, file.Added)
@@ -148,7 +149,8 @@ func (t *Tokenizer) setTokens(vocab map[string]int32, added []addedToken) (map[s
 		if err := put(token.Content, token.ID); err != nil {
 			return nil, err
 		}
-		if t.special[token.ID] = token.Special; token.Normalized {
+		t.special[token.ID] = token.Special
+		if token.Normalized {
 			t.pieces[token.ID] = t.normalize(token.Content, atStart)
 			t.normalTokens.add(t.pieces[token.ID], token)
 		} else {

@@ -37,7 +37,8 @@ func (t *Tokenizer) encodeChunks(r io.Reader, chunk int64, emit func(ids []int32
 		}
 		text := pending.Bytes()
 		if !atEnd && !t.IsBytes() {
-			if text = text[:t.findCut(text, searched-cutMargin)]; len(text) == 0 {
+			text = text[:t.findCut(text, searched-cutMargin)]
+			if len(text) == 0 {
 				continue
 			}
 		}

@@ -39,7 +39,8 @@ func splitAt(find finder, behavior string, invert bool) splitter {
 			if from < to {
 				word(text[from:to], at)
 			}
-			if from = to; to > 0 {
+			from = to
+			if to > 0 {
 				at = inside
 			}
 		}
@@ -52,7 +53,8 @@ func splitAt(find finder, behavior string, invert bool) splitter {
 			if !joins {
 				flush()
 			}
-			if to, afterDelimiter = end, delimiter; delimiter && behavior == "Removed" {
+			to, afterDelimiter = end, delimiter
+			if delimiter && behavior == "Removed" {
 				from = to
 			}
 		}

@@ -110,7 +110,8 @@ func newSplitters(s stage) (all []splitter, err error) {
 		replace := func(text string, at place, word func(string, place)) {
 			word(strings.ReplaceAll(text, " ", s.Replacement), at)
 		}
-		if all = []splitter{replace, markStart(s.Replacement, s.scheme())}; orTrue(s.Split) {
+		all = []splitter{replace, markStart(s.Replacement, s.scheme())}
+		if orTrue(s.Split) {
 			all = append(all, splitAt(literal(s.Replacement), "MergedWithNext", false))
 		}
 		return all, nil

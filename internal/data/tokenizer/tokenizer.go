@@ -151,7 +151,8 @@ func (e *encoder) word(word string, _ place) {
 			continue
 		}
 		start := len(e.ids)
-		if e.ids = e.merge(e.ids, part); len(part) <= cacheWordBytes {
+		e.ids = e.merge(e.ids, part)
+		if len(part) <= cacheWordBytes {
 			if len(e.cache) == cacheWords {
 				clear(e.cache)
 			}

@@ -26,7 +26,8 @@ func (f *Folder) openWeights() error {
 	if err != nil || len(paths) == 0 {
 		return err
 	}
-	if f.weights, err = safetensors.Open(paths...); err != nil {
+	f.weights, err = safetensors.Open(paths...)
+	if err != nil {
 		return err
 	}
 	f.tensors = make(map[string]*safetensors.Tensor)

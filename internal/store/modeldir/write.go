@@ -58,7 +58,8 @@ func (m Language) configs() (config, generation map[string]any, err error) {
 	from := m.From
 	if from == nil {
 		from = new(Folder)
-		if from.config, err = presetConfig(m.Config); err != nil {
+		from.config, err = presetConfig(m.Config)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

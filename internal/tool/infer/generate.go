@@ -126,7 +126,8 @@ func newPrompt(f *modeldir.Folder, tok *tokenizer.Tokenizer, o GenerateOptions) 
 			messages = messages[1:]
 		}
 		// The template writes the BOS, if the model is to have one.
-		if p.tokens, err = template.Prompt(messages...); err != nil {
+		p.tokens, err = template.Prompt(messages...)
+		if err != nil {
 			return p, err
 		}
 		end := template.EndOfTurn()
@@ -138,7 +139,8 @@ func newPrompt(f *modeldir.Folder, tok *tokenizer.Tokenizer, o GenerateOptions) 
 		p.pinned = len(prefix)
 	}
 	if len(p.tokens) == 0 { // a text begins where another has ended
-		if p.tokens = []int32{tok.EOS()}; tok.EOS() < 0 {
+		p.tokens = []int32{tok.EOS()}
+		if tok.EOS() < 0 {
 			p.tokens = tok.Encode("\n")
 		}
 	}

@@ -44,7 +44,8 @@ func eachBatch(data *dataset.Data, size int, use func(engine.Batch) error) error
 		for i := range batch {
 			var err error
 			batch[i].Number = first + int64(i)
-			if record, err = data.Eval.Append(record[:0], batch[i].Number); err != nil {
+			record, err = data.Eval.Append(record[:0], batch[i].Number)
+			if err != nil {
 				return err
 			}
 			if err := data.Format.Decode(&batch[i], record); err != nil {

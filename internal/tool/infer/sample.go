@@ -30,7 +30,8 @@ func (s *sampler) pick(logits []float32) (int32, bool) {
 	nucleus, mass := s.nucleus()
 	draw := s.rng.Float64() * mass
 	for _, id := range nucleus {
-		if draw -= s.p[id]; draw < 0 {
+		draw -= s.p[id]
+		if draw < 0 {
 			return id, true
 		}
 	}
@@ -53,7 +54,8 @@ func (s *sampler) nucleus() (ids []int32, mass float64) {
 	}
 	slices.SortFunc(s.candidates, func(a, b int32) int { return cmp.Or(cmp.Compare(s.p[b], s.p[a]), cmp.Compare(a, b)) })
 	for i, id := range s.candidates {
-		if mass += s.p[id]; mass >= s.topP {
+		mass += s.p[id]
+		if mass >= s.topP {
 			return s.candidates[:i+1], mass
 		}
 	}

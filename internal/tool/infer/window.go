@@ -26,7 +26,8 @@ type window struct {
 
 // feed returns the logits of the token that follows more.
 func (w *window) feed(ctx context.Context, more []int32) (logits []float32, err error) {
-	if w.tokens = append(w.tokens, more...); len(w.tokens) > w.size {
+	w.tokens = append(w.tokens, more...)
+	if len(w.tokens) > w.size {
 		pinned := min(w.pinned, w.size-1)
 		room := w.size - pinned
 		keep := min(room, max(room/2, len(more)))
@@ -38,7 +39,8 @@ func (w *window) feed(ctx context.Context, more []int32) (logits []float32, err 
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if logits, err = w.decoder.Feed(piece); err != nil {
+		logits, err = w.decoder.Feed(piece)
+		if err != nil {
 			return nil, err
 		}
 	}

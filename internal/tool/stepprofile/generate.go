@@ -28,7 +28,8 @@ func (s *session) generate(ctx context.Context) error {
 	var folder *modeldir.Folder
 	if s.Folder != "" {
 		var err error
-		if folder, err = modeldir.Open(s.Folder); err != nil {
+		folder, err = modeldir.Open(s.Folder)
+		if err != nil {
 			return err
 		}
 		defer folder.Close()
@@ -119,7 +120,8 @@ func (s *session) newWriter(folder *modeldir.Folder) (w writer, err error) {
 	c := s.Spec.Llama
 	cache := c.DecoderMemory(llama.DecoderOptions{Threads: s.Threads, MaxTokens: s.PromptTokens + s.Tokens})
 	if folder != nil && folder.HasWeights() {
-		if w.tensor, err = folder.Map(); err != nil {
+		w.tensor, err = folder.Map()
+		if err != nil {
 			return w, err
 		}
 		_, s.report.Weights = w.tensor(folder.Layout()[0].Name)

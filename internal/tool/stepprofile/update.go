@@ -54,7 +54,8 @@ func (u *update) apply(terms int64) error {
 	u.coded, u.ends = u.coded[:0], u.ends[:0]
 	for i, p := range u.pieces {
 		var err error
-		if u.coded, err = u.encoder.Append(u.coded, u.up, u.worker.Gradient[p.Start:p.End], uint64(u.step*len(u.pieces)+i)); err != nil {
+		u.coded, err = u.encoder.Append(u.coded, u.up, u.worker.Gradient[p.Start:p.End], uint64(u.step*len(u.pieces)+i))
+		if err != nil {
 			return err
 		}
 		u.ends = append(u.ends, len(u.coded))

@@ -80,7 +80,8 @@ func start(c Config, transport memberlist.Transport) (*Node, error) {
 	config.Logger = log.New(debugWriter{c.Log}, "", 0)
 
 	var err error
-	if n.list, err = memberlist.Create(config); err != nil {
+	n.list, err = memberlist.Create(config)
+	if err != nil {
 		return nil, fmt.Errorf("gossip on %v: %w", c.Bind, err)
 	}
 	n.address = n.book.member(c.ID).Address

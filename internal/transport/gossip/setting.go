@@ -16,7 +16,8 @@ func Bind(setting string, ip netip.Addr) (netip.AddrPort, error) {
 	host, port, err := net.SplitHostPort(cmp.Or(setting, ":0"))
 	if err == nil {
 		var bind netip.AddrPort
-		if bind, err = netip.ParseAddrPort(net.JoinHostPort(cmp.Or(host, ip.Unmap().WithZone("").String()), port)); err == nil {
+		bind, err = netip.ParseAddrPort(net.JoinHostPort(cmp.Or(host, ip.Unmap().WithZone("").String()), port))
+		if err == nil {
 			return bind, nil
 		}
 	}

@@ -34,7 +34,8 @@ func Probe(ctx context.Context, address, token string) (result ProbeResult, err 
 			}
 			result.RoundTrip = min(result.RoundTrip, took)
 		}
-		if result.UpBytesPerSecond, err = p.rate(result.RoundTrip, 1, 0); err != nil {
+		result.UpBytesPerSecond, err = p.rate(result.RoundTrip, 1, 0)
+		if err != nil {
 			return err
 		}
 		result.DownBytesPerSecond, err = p.rate(result.RoundTrip, 0, 1)
@@ -105,7 +106,8 @@ func (p prober) rate(roundTrip time.Duration, up, down int) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if took = max(took-roundTrip, took/2, time.Microsecond); took >= probeEnough || size == maxProbePadding {
+		took = max(took-roundTrip, took/2, time.Microsecond)
+		if took >= probeEnough || size == maxProbePadding {
 			return float64(size) / took.Seconds(), nil
 		}
 	}

@@ -16,7 +16,8 @@ func Redraw(screen *os.File, text string) error {
 	lines := strings.SplitAfter(text, "\n")
 	if width, height, err := term.GetSize(int(screen.Fd())); err == nil && width > 0 {
 		for i, line := range lines {
-			if height -= 1 + len([]rune(line))/width; height < 2 && i < len(lines)-1 {
+			height -= 1 + len([]rune(line))/width
+			if height < 2 && i < len(lines)-1 {
 				lines = append(lines[:i], fmt.Sprintf("(%d more lines)\n", len(lines)-1-i))
 				break
 			}

@@ -118,7 +118,8 @@ func (p *program) allocate(s shape) (string, error) {
 			}
 			file := holders[r.vector]
 			free := func(h *register) bool { return h == nil || h.last <= i && h.first < i }
-			if r.number = slices.IndexFunc(file, free); r.number < 0 {
+			r.number = slices.IndexFunc(file, free)
+			if r.number < 0 {
 				return "", fmt.Errorf("out of registers at line %d", i)
 			}
 			if r.like != nil && free(file[r.like.number]) {

@@ -44,7 +44,8 @@ func New(cfg Config, o Options) (*Engine, error) {
 	source := nn.Source(o.Tensor)
 	if source == nil {
 		var err error
-		if source, err = nn.Packed(layout, o.Frozen); err != nil {
+		source, err = nn.Packed(layout, o.Frozen)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -156,7 +156,8 @@ func (r *Runner) repack() {
 		return
 	}
 	r.team.Run(1, r.packFunc)
-	if r.packedForward = r.task.Version; train {
+	r.packedForward = r.task.Version
+	if train {
 		r.packedBackward = r.task.Version
 	} else {
 		r.packedBackward = 0
