@@ -40,9 +40,10 @@ const (
 	TopK               // the largest magnitudes only
 	QSGD               // 2 to 8 bits a value, rounded without bias
 	LowBit             // under a bit a value, entropy coded
+	Grid               // about two bits a value, rounded to nearest and entropy coded
 )
 
-var kindNames = []string{"none", "fp16", "topk", "qsgd", "lowbit"}
+var kindNames = []string{"none", "fp16", "topk", "qsgd", "lowbit", "grid"}
 
 func (k Kind) String() string {
 	if int(k) < len(kindNames) {
@@ -79,7 +80,7 @@ const (
 // Validate reports a Kind or setting that is out of range.
 func (c Codec) Validate() error {
 	switch {
-	case c.Kind > LowBit:
+	case c.Kind > Grid:
 		return unknownKind(c.Kind.String())
 	case !(c.Ratio >= 0 && c.Ratio <= 1):
 		return fmt.Errorf("top-k ratio %v is out of range: give a share above 0 and at most 1", c.Ratio)
@@ -130,6 +131,7 @@ func (c Codec) estimatePiece(n int) int {
 	const (
 		tableBytes = 24   // a Huffman table and the counts around it
 		lowBitRate = 0.78 // bits a value, between the uplink's and the downlink's
+		gridRate   = 2.3
 	)
 	buckets := ceilDiv(n, bucketSize)
 	switch c.Kind {
@@ -144,6 +146,8 @@ func (c Codec) estimatePiece(n int) int {
 		return 2 + 2*k + min(gaps, k+n/maxGap)
 	case LowBit:
 		return 5 + min(n/5, int(float64(n)*lowBitRate/8)+tableBytes)
+	case Grid:
+		return 5 + min(n*3/8, int(float64(n)*gridRate/8)+tableBytes)
 	}
 	return 1 + 4*n
 }

@@ -67,8 +67,11 @@ func (e *Encoder) AppendDelta(dst []byte, c Codec, master, replica []float32) []
 	if len(replica) != len(master) {
 		panic(fmt.Sprintf("compress: %d master weights for a replica of %d", len(master), len(replica)))
 	}
-	if c.Kind == LowBit {
-		return e.appendLowBitDelta(dst, master, replica)
+	switch c.Kind {
+	case LowBit:
+		return e.appendLowBitDelta(dst, master, replica, (*Encoder).snap)
+	case Grid:
+		return e.appendLowBitDelta(dst, master, replica, (*Encoder).snapFinely)
 	}
 	values := master
 	if c.Kind != None {
@@ -117,6 +120,8 @@ func (e *Encoder) encode(dst []byte, c Codec, values []float32, round rounding) 
 		out, err = e.appendTopK(dst, values, c.keep(len(values)))
 	case c.Kind == QSGD:
 		out, err = e.appendQSGD(dst, values, c.bits(), round)
+	case c.Kind == Grid:
+		out, err = e.appendLowBit(dst, values, grid, (*Encoder).snapFinely)
 	case round == unbiased:
 		out, err = e.appendLowBit(dst, values, ternary, (*Encoder).sample)
 	default:

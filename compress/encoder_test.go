@@ -78,7 +78,7 @@ func allowedError(c Codec, size, top float64) float64 {
 		return size * 0x1p-9
 	case QSGD:
 		return top / float64(int(1)<<(c.bits()-1)-1) * 1.008
-	case LowBit:
+	case LowBit, Grid:
 		return top * 17 / 16
 	}
 	return 0
@@ -145,11 +145,15 @@ func TestNotFiniteIsRefused(t *testing.T) {
 
 func TestEveryFiniteScaleIsAccepted(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c Codec) {
+		allowed := 0.01
+		if c.Kind == Grid { // Its steps follow the typical value, so the largest need not fall on one.
+			allowed = 0.1
+		}
 		for exponent := -149; exponent <= 128; exponent++ {
 			x := float32(min(math.Ldexp(1, exponent), math.MaxFloat32))
 			values := append([]float32{-x, x / 3}, make([]float32, 254)...)
 			got := decoded(t, encoded(t, c, values, 1), len(values))
-			if exponent >= -88 && exponent <= 120 && abs(got[0]+x) > float64(x)/100 {
+			if exponent >= -88 && exponent <= 120 && abs(got[0]+x) > float64(x)*allowed {
 				t.Errorf("%v came back as %v", -x, got[0])
 			}
 			for _, master := range [][]float32{values, {x, 0}, {x, x, x, 0, 0, 0, 0}, {x}} {

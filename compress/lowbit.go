@@ -38,7 +38,7 @@ func (e *Encoder) appendLowBit(dst []byte, values []float32, f lowBitFormat, cho
 
 // appendLowBitDelta is appendLowBit for AppendDelta. It moves each bucket of
 // replica while that is in the cache, with the loop that the receiver will use.
-func (e *Encoder) appendLowBitDelta(dst []byte, master, replica []float32) []byte {
+func (e *Encoder) appendLowBitDelta(dst []byte, master, replica []float32, choose chooser) []byte {
 	e.entries, e.scales = append(e.entries[:0], origin), e.scales[:0]
 	for base := 0; base < len(master); base += grid.bucket {
 		end, first := min(base+grid.bucket, len(master)), len(e.entries)
@@ -53,7 +53,7 @@ func (e *Encoder) appendLowBitDelta(dst []byte, master, replica []float32) []byt
 		if bits < floorBits {
 			top = 0
 		}
-		scale := e.chooseBucket(delta, base, top, (*Encoder).snap)
+		scale := e.chooseBucket(delta, base, top, choose)
 		addEntries(w, base, e.entries[first:], scaleValue(scale, grid.dropped))
 	}
 	return e.appendChosen(dst, len(master), grid)

@@ -24,16 +24,30 @@ func (e *Encoder) sample(bucket []float32, base int, top float32) uint32 {
 // snap rounds to the nearest multiple of three times the bucket's RMS.
 // No value exceeds 16 times the RMS of 256, so no code exceeds 6.
 func (e *Encoder) snap(bucket []float32, base int, top float32) uint32 {
-	const units = 2048 // in top; 256 squares of as many fit an int32
-	squares := kernel.SumWholeSquares(bucket, units/top)
-	rms := top / units * float32(math.Sqrt(float64(squares)/float64(len(bucket))))
+	rms := rootMeanSquare(bucket, top)
 	scale := scaleNear(3*rms, grid.dropped)
 	if 2*top < scaleValue(scale, grid.dropped) {
 		// Values of nearly one size, such as a lone bias, would round to zero for ever.
 		scale = scaleNear(rms, grid.dropped)
 	}
-	step := scaleValue(scale, grid.dropped)
+	return e.snapTo(scale, bucket, base, top)
+}
 
+// snapFinely rounds to the nearest multiple of the bucket's RMS, or of a sixth of its
+// largest value if that is more, so that no code exceeds 7.
+func (e *Encoder) snapFinely(bucket []float32, base int, top float32) uint32 {
+	return e.snapTo(scaleNear(max(rootMeanSquare(bucket, top), top/6), grid.dropped), bucket, base, top)
+}
+
+func rootMeanSquare(bucket []float32, top float32) float32 {
+	const units = 2048 // in top; 256 squares of as many fit an int32
+	squares := kernel.SumWholeSquares(bucket, units/top)
+	return top / units * float32(math.Sqrt(float64(squares)/float64(len(bucket))))
+}
+
+// snapTo is a chooser that rounds to the nearest multiple of scale.
+func (e *Encoder) snapTo(scale uint32, bucket []float32, base int, top float32) uint32 {
+	step := scaleValue(scale, grid.dropped)
 	if top < 1.5*step {
 		e.entries = kernel.AppendAtLeast(e.entries, bucket, base, magnitude(step/2))
 		return scale

@@ -163,7 +163,8 @@ func decodeV1Tensors(dst []float32, sizes []int, kind Kind, src []byte) (err err
 		if n < 0 || n > len(dst) {
 			return malformed("tensor %d has %d values, where %d remain", i, n, len(dst))
 		}
-		if src, err = DecodeV1(dst[:n], kind, src); err != nil {
+		src, err = DecodeV1(dst[:n], kind, src)
+		if err != nil {
 			return fmt.Errorf("tensor %d: %w", i, err)
 		}
 		dst = dst[n:]
