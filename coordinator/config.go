@@ -21,6 +21,7 @@ import (
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/wire"
 )
 
 // Fleet, as the GlobalBatch, picks the smallest that uses every starting worker,
@@ -62,6 +63,7 @@ type Config struct {
 	LR          float64
 	Seed        uint64
 	Optimizer   string
+	LocalSteps  int // 0 is auto.
 	Schedule    string
 
 	EvalEvery, EvalSamples int64
@@ -120,9 +122,11 @@ func (c Config) check() (settings, error) {
 	c.MinWorkers, c.MaxWorkers = cmp.Or(c.MinWorkers, 1), cmp.Or(c.MaxWorkers, max(defaultMaxWorkers, c.MinWorkers))
 	c.HeartbeatTimeout = cmp.Or(c.HeartbeatTimeout, defaultTimeout)
 	s := settings{
-		Config:    c,
-		policy:    cmp.Or(schedule.Policy(c.Schedule), schedule.Balanced),
-		optimizer: cmp.Or(optim.Kind(c.Optimizer), optim.AdamW),
+		Config: c,
+		policy: cmp.Or(schedule.Policy(c.Schedule), schedule.Balanced),
+	}
+	if c.Optimizer != auto {
+		s.optimizer = optim.Kind(c.Optimizer)
 	}
 
 	lengths := 0
@@ -145,7 +149,9 @@ func (c Config) check() (settings, error) {
 		{c.GlobalBatch >= Fleet && c.GlobalBatch <= schedule.MaxRound, "global-batch", c.GlobalBatch, fmt.Sprintf("from 1 to %d, or fleet", schedule.MaxRound)},
 		{c.GlobalBatch == 0 || s.policy != schedule.Profile, "global-batch", c.GlobalBatch, "left out under --schedule profile, where it is the sum of the workers' batch x accumulation"},
 		{c.LR >= 0 && c.LR <= math.MaxFloat32, "lr", c.LR, "above 0, as in 2e-3"},
-		{slices.Contains(optim.Names(), string(s.optimizer)), "optimizer", c.Optimizer, strings.Join(optim.Names(), " or ")},
+		{s.optimizer == "" || slices.Contains(optim.Names(), c.Optimizer), "optimizer", c.Optimizer, "auto, " + strings.Join(optim.Names(), ", ")},
+		{c.LocalSteps >= 0 && c.LocalSteps <= wire.MaxLocalSteps, "local-steps", c.LocalSteps, fmt.Sprintf("auto, or from 1 to %d", wire.MaxLocalSteps)},
+		{c.LocalSteps <= 1 || s.policy != schedule.Profile, "local-steps", c.LocalSteps, "left out under --schedule profile, whose rounds are one step"},
 		{s.policy == schedule.Balanced || s.policy == schedule.Profile || s.policy == schedule.Even, "schedule", c.Schedule, "balanced, profile or even"},
 		{c.EvalEvery >= 0, "eval-every", c.EvalEvery, "a number of steps"},
 		{c.EvalSamples >= 0 && c.EvalSamples <= schedule.MaxRound, "eval-samples", c.EvalSamples, fmt.Sprintf("from 1 to %d", schedule.MaxRound)},
@@ -171,32 +177,30 @@ func (c Config) check() (settings, error) {
 	}
 
 	var err error
-	if s.uplinks, err = s.codecs("compress", c.Compress); err != nil {
-		return s, err
+	s.uplink, err = s.codec("compress", c.Compress)
+	switch {
+	case err != nil:
+	case c.Downlink != "":
+		s.downlink, err = s.codec("downlink", c.Downlink)
+	case s.uplink != nil:
+		s.downlink = new(s.uplink.Downlink())
 	}
-	if c.Downlink != "" {
-		s.downlinks, err = s.codecs("downlink", c.Downlink)
-		return s, err
-	}
-	for _, uplink := range s.uplinks {
-		s.downlinks = append(s.downlinks, uplink.Downlink())
-	}
-	return s, nil
+	return s, err
 }
 
-// codecs returns what a flag's value allows.
-func (s settings) codecs(flag, name string) ([]compress.Codec, error) {
+// codec returns the one that a flag names, or nil to have it chosen from the links.
+func (s settings) codec(flag, name string) (*compress.Codec, error) {
 	switch {
-	case name == auto && s.policy == schedule.Even: // a choice by timing would not repeat
-		return []compress.Codec{{Kind: compress.None}}, nil
-	case name == auto: // those shown to keep the loss
-		return []compress.Codec{{Kind: compress.None}, {Kind: compress.FP16}, {Kind: compress.LowBit}}, nil
+	case name == auto && s.policy == schedule.Even: // A choice by timing would not repeat.
+		return &compress.Codec{Kind: compress.None}, nil
+	case name == auto:
+		return nil, nil
 	}
 	kind, err := compress.ParseKind(name)
 	if err != nil {
 		return nil, configErrorf("--%s: %w", flag, err)
 	}
-	return []compress.Codec{{Kind: kind, Ratio: s.TopKRatio, Bits: s.QSGDBits}}, nil
+	return &compress.Codec{Kind: kind, Ratio: s.TopKRatio, Bits: s.QSGDBits}, nil
 }
 
 func (c Config) feedback(fallback float32) float32 {

@@ -22,10 +22,9 @@ import (
 type settings struct {
 	Config
 	policy    schedule.Policy
-	optimizer optim.Kind
+	optimizer optim.Kind // It is "" if swarm is to choose.
 
-	// These are the codecs to choose from, the most exact first.
-	uplinks, downlinks []compress.Codec
+	uplink, downlink *compress.Codec // Each is nil if it is to be chosen from the links.
 }
 
 func (s settings) jobOptions() job.Options {
@@ -43,24 +42,35 @@ func (s settings) serverConfig() server.Config {
 
 func (s settings) recipe(j *job.Job) recipe.Request {
 	d := j.Defaults
-	return recipe.Request{
-		Spec: j.Spec, Seed: s.Seed, Optimizer: s.optimizer, ByProfile: s.policy == schedule.Profile,
-		Asked:    recipe.Choices{Goal: recipe.Goal{Steps: s.Steps, Epochs: s.Epochs, Duration: s.Duration}, LR: s.LR, GlobalBatch: s.GlobalBatch},
+	r := recipe.Request{
+		Spec: j.Spec, Seed: s.Seed, ByProfile: s.policy == schedule.Profile,
+		Repeatable: s.policy != schedule.Balanced || s.uplink != nil, CoarseCodec: coarse(s.uplink) || coarse(s.downlink),
+		Asked:    recipe.Choices{Goal: recipe.Goal{Steps: s.Steps, Epochs: s.Epochs, Duration: s.Duration}, LR: s.LR, GlobalBatch: s.GlobalBatch, Optimizer: s.optimizer, LocalSteps: s.LocalSteps},
 		Defaults: recipe.Choices{Goal: recipe.Goal{Steps: d.Steps, Epochs: d.Epochs}, LR: d.LR, GlobalBatch: d.GlobalBatch},
 	}
+	if j.Train != nil {
+		r.EpochSize = j.Train.Len()
+	}
+	return r
+}
+
+// coarse reports whether a codec that was named keeps under eight bits of each value.
+func coarse(c *compress.Codec) bool {
+	const values = compress.MaxPiece
+	return c != nil && c.Estimate(values) < values
 }
 
 func (s settings) runConfig(ctx context.Context, j *job.Job, folder *store.Store) run.Config {
 	c := run.Config{
 		Job: j, Store: folder, Recipe: s.recipe(j), Overwrite: s.Overwrite,
 		Policy: s.policy, MinWorkers: s.MinWorkers, Timeout: s.HeartbeatTimeout, Insecure: s.Insecure,
-		Codecs:     run.Codecs{Name: s.Compress, Uplinks: s.uplinks, Downlinks: s.downlinks, Feedback: s.feedback(0)},
-		Volunteers: peer.VolunteerTerms{Codec: s.uplinks[len(s.uplinks)/2], MaxStaleness: s.MaxStaleness, MinWorkers: s.MinWorkers}, // Under auto, that is fp16.
+		Codecs:     run.Codecs{Name: s.Compress, Uplink: s.uplink, Downlink: s.downlink, Feedback: s.feedback(0)},
+		Volunteers: peer.VolunteerTerms{Codec: *cmp.Or(s.uplink, &compress.Codec{Kind: compress.FP16}), MaxStaleness: s.MaxStaleness, MinWorkers: s.MinWorkers},
 		EvalEvery:  s.EvalEvery, EvalSamples: cmp.Or(s.EvalSamples, j.Defaults.EvalSamples), CheckpointEvery: s.CheckpointEvery,
 		Started: s.Started, RetrySave: s.RetrySave, Log: s.Log, Terminal: s.Terminal,
 	}
 	c.Volunteers.Codec.Ratio = cmp.Or(s.TopKRatio, defaultTopKRatio)
-	if s.uplinks[0].Kind == compress.TopK {
+	if s.uplink != nil && s.uplink.Kind == compress.TopK {
 		c.Codecs.Feedback = s.feedback(j.Defaults.ErrorFeedback)
 	}
 	if s.Data != "" {

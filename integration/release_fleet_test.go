@@ -91,6 +91,9 @@ func wantLosses(t *testing.T, gotRun, wantRun string, tolerance float64) {
 	}
 }
 
+// namedRate makes a command mean the same recipe in every release. Without it, each chooses its own.
+var namedRate = []string{"--lr", "3e-3"}
+
 func TestReleaseLossesAreKeptStepForStep(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, old, now version) {
 		for name, job := range map[string][]string{
@@ -101,7 +104,7 @@ func TestReleaseLossesAreKeptStepForStep(t *testing.T) {
 		} {
 			for _, workers := range []string{"1", "2"} {
 				t.Run(name+"/workers="+workers, func(t *testing.T) {
-					job := slices.Concat(job, repeatable, []string{"--steps", "30", "--workers", workers})
+					job := slices.Concat(namedRate, job, repeatable, []string{"--steps", "30", "--workers", workers})
 					wantLosses(t, now.local(t, job...), old.local(t, job...), 0)
 				})
 			}
@@ -131,7 +134,7 @@ func TestReleaseTrainsWithToday(t *testing.T) {
 			"classifier":  {job: smallClassifier(t), codec: "none"},
 		} {
 			t.Run(name, func(t *testing.T) {
-				job := slices.Concat(c.job, []string{"--steps", "20", "--schedule", "even", "--compress", c.codec})
+				job := slices.Concat(namedRate, c.job, []string{"--steps", "20", "--schedule", "even", "--compress", c.codec})
 				want := t.TempDir()
 				crossing{old, []version{old, old}}.train(t, want, job, c.worker...)
 				for name, fleet := range crossings(old, now) {

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Nothing large travels in one version 2 frame, so control frames pass between
 // the parts of a transfer. Counts and durations are unsigned varints.
@@ -197,6 +200,38 @@ func (m *Lease) fields(c *cursor) {
 	c.u8(&m.Bits)
 	c.f32(&m.Ratio)
 	c.f32(&m.Feedback)
+}
+
+// MaxLocalSteps is the most steps in a LocalLease.
+const MaxLocalSteps = 1024
+
+// LocalLease is a Lease whose samples are cut into one batch for each of Rates. The
+// worker takes an optimizer step on each, sends the replica less the weights that it
+// came to, times its Result's Terms, and then returns to the replica.
+type LocalLease struct {
+	Lease
+	Optimizer string  // its name, of up to 15 bytes
+	Momentum  float32 // Muon's
+	Rates     []float32
+}
+
+func (*LocalLease) Type() Type { return TypeLocalLease }
+func (m *LocalLease) fields(c *cursor) {
+	m.Lease.fields(c)
+	c.text(&m.Optimizer, 16)
+	c.f32(&m.Momentum)
+	steps := len(m.Rates)
+	count(c, &steps)
+	if steps > MaxLocalSteps {
+		c.fail(fmt.Errorf("%w: %d local steps, and the limit is %d", ErrField, steps, MaxLocalSteps))
+		return
+	}
+	if c.reading {
+		m.Rates = make([]float32, steps)
+	}
+	for i := range m.Rates {
+		c.f32(&m.Rates[i])
+	}
 }
 
 // Outcome is how a lease ended on its worker.

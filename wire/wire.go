@@ -86,6 +86,8 @@ const (
 	TypeLease    Type = 0x79 // C
 	TypeResult   Type = 0x7A // W
 	TypeSettle   Type = 0x7B // C
+
+	TypeLocalLease Type = 0x7C // C, only to a worker that has named the capability
 )
 
 func (t Type) String() string { return fmt.Sprintf("frame type 0x%02X", uint8(t)) }

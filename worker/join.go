@@ -57,13 +57,14 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	w.Name = cmp.Or(w.Name, m.name)
 	w.Timeout = max(w.Timeout, minTimeout)
 	s.welcome = w
-	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback}}
+	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback, local: w.LocalSteps}}
 	s.pile.Format = w.Spec.Format
 	s.conn.SetTimeout(w.Timeout)
 
 	another, older := m.record.update(w)
 	if another {
 		m.residual.forget()
+		m.model.forgetMomentum()
 	}
 	if older {
 		s.log.Warn().Msg("this coordinator is older than one that this worker has served in the same run; was the run restored from a backup?")

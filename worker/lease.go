@@ -1,15 +1,19 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/compute/torch"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/samples"
+	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -17,9 +21,21 @@ import (
 // gives up on it.
 const maxCrashes = 3
 
-// startLease sees to it that a lease gets its one Result, at once or from a task.
-func (s *session) startLease(ctx context.Context, m *model, lease wire.Lease) error {
-	began := time.Now()
+func (s *session) startLocalLease(ctx context.Context, m *model, lease wire.LocalLease) error {
+	unusable := func(rate float32) bool { return !(rate >= 0 && rate <= math.MaxFloat32) }
+	switch steps := len(lease.Rates); {
+	case !slices.Contains(optim.Names(), lease.Optimizer):
+		return complaint{fmt.Errorf("this swarm lacks the optimizer %q; upgrade it", lease.Optimizer), wire.CodeRefused}
+	case m.stepper == nil || lease.Evaluate || steps == 0 || steps > lease.Samples || !(lease.Momentum >= 0 && lease.Momentum < 1) || slices.ContainsFunc(lease.Rates, unusable):
+		return fmt.Errorf("a lease of %d samples asks for %d local steps that this worker cannot take", lease.Samples, steps)
+	}
+	return s.startLease(ctx, m, lease)
+}
+
+// startLease sees to it that a lease gets its one Result, at once or from a task. A lease
+// with no rates is a plain one.
+func (s *session) startLease(ctx context.Context, m *model, local wire.LocalLease) error {
+	lease, began := local.Lease, time.Now()
 	codec := compress.Codec{Kind: compress.Kind(lease.Codec), Bits: int(lease.Bits), Ratio: lease.Ratio}
 	if err := codec.Validate(); err != nil {
 		return complaint{fmt.Errorf("this swarm lacks the coordinator's codec; upgrade it: %w", err), wire.CodeRefused}
@@ -39,8 +55,8 @@ func (s *session) startLease(ctx context.Context, m *model, lease wire.Lease) er
 	}
 
 	s.member.record.leased(lease)
-	m.batches = samples.Split(m.batches[:0], all, lease.Accumulation)
-	a := assignment{lease: lease, codec: codec, batches: m.batches, model: m, residual: &s.member.residual, write: s.out.write}
+	m.batches = samples.Split(m.batches[:0], all, cmp.Or(len(local.Rates), lease.Accumulation))
+	a := assignment{lease: lease, local: local, codec: codec, batches: m.batches, model: m, residual: &s.member.residual, write: s.out.write}
 	s.start(ctx, func(taskCtx context.Context) error {
 		done, err := a.work(taskCtx)
 		result := s.result(taskCtx, lease, began, done, err)

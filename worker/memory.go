@@ -18,6 +18,7 @@ type demand struct {
 	device   device
 	batch    int  // as the coordinator assigned it
 	feedback bool // The coordinator has said that leases may ask for error feedback.
+	local    bool // It has said that they may ask for local steps.
 	unmapped bool // The frozen weights have no file, and so take memory of their own.
 }
 
@@ -28,14 +29,26 @@ type allotment struct {
 	advice string // for PyTorch, which finds out for itself that the budget is too small
 
 	// maxResidual is the most weights for which a residual fits beside the engine.
-	maxResidual int64
+	// maxLocal is the like for local steps, and any residual beside them.
+	maxResidual, maxLocal int64
+}
+
+// extraBytes returns the memory for each weight that leases may need beside the engine.
+func (d demand) extraBytes() (bytes int64) {
+	if d.feedback {
+		bytes += residualBytes
+	}
+	if d.local {
+		bytes += localBytes
+	}
+	return bytes
 }
 
 // fit lowers the batch until the job fits the budget, before anything is allocated.
-// It sets room aside for a residual, unless the job would then not fit at all.
+// It sets room aside for a residual and local steps, unless the job would then not fit at all.
 func (d demand) fit(plan profile.Plan) (allotment, error) {
 	if plan.MemoryBudget == 0 {
-		return allotment{batch: d.batch, maxResidual: math.MaxInt64}, nil
+		return allotment{batch: d.batch, maxResidual: math.MaxInt64, maxLocal: math.MaxInt64}, nil
 	}
 	layout := d.spec.Layout()
 	frozen := int64(layout.Len(engine.Frozen))
@@ -44,7 +57,10 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 			return allotment{}, d.shortage(plan, 2*frozen, plan.MemoryBudget)
 		}
 		const stateBytes = 8 // A weight and its gradient lie in this process too.
-		return allotment{batch: d.batch, engine: plan.MemoryBudget, advice: advice(plan), maxResidual: plan.MemoryBudget / (stateBytes + residualBytes)}, nil
+		return allotment{
+			batch: d.batch, engine: plan.MemoryBudget, advice: advice(plan),
+			maxResidual: plan.MemoryBudget / (stateBytes + residualBytes), maxLocal: plan.MemoryBudget / (stateBytes + max(d.extraBytes(), 1)),
+		}, nil
 	}
 
 	budget := min(plan.MemoryBudget+frozen, plan.MappedBudget)
@@ -55,8 +71,8 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 		return d.spec.WorkerMemoryWithin(batch, d.device.threads, within) + frozen
 	}
 	a := allotment{batch: d.batch, engine: budget}
-	rest := budget - residualBytes*int64(layout.Len(engine.Trained))
-	if d.feedback && rest > 0 && needs(1, rest) <= rest {
+	rest := budget - d.extraBytes()*int64(layout.Len(engine.Trained))
+	if rest > 0 && needs(1, rest) <= rest {
 		a.engine = rest
 	}
 	for needs(a.batch, a.engine) > a.engine {
@@ -65,7 +81,8 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 		}
 		a.batch -= max(1, a.batch/8)
 	}
-	a.maxResidual = (budget - needs(a.batch, a.engine)) / residualBytes
+	spare := budget - needs(a.batch, a.engine)
+	a.maxResidual, a.maxLocal = spare/residualBytes, spare/max(d.extraBytes(), 1)
 	return a, nil
 }
 

@@ -25,13 +25,14 @@ type blueprint struct {
 
 // A model is an engine built for one job, and the replica in it.
 type model struct {
-	spec     modelspec.Spec
-	seed     uint64
-	torch    bool
-	feedback bool // It was built for a job that may ask for error feedback.
+	spec   modelspec.Spec
+	seed   uint64
+	torch  bool
+	demand demand // what it was built for
 
 	engine  engine.Engine
 	replica *localReplica
+	stepper *stepper // It is nil unless the job may ask for local steps, and they fit.
 	ready   handshake.Ready
 	data    *dataset.Data  // the worker's own copy, if it has one
 	owned   []func() error // what close must release
@@ -44,7 +45,7 @@ type model struct {
 
 // build returns a model that is warm.
 func (b blueprint) build(ctx context.Context) (*model, error) {
-	m := &model{spec: b.spec, seed: b.seed, torch: b.device.torch, feedback: b.feedback}
+	m := &model{spec: b.spec, seed: b.seed, torch: b.device.torch, demand: b.demand}
 	err := b.assemble(ctx, m)
 	if err == nil {
 		err = m.warmUp(ctx, b.device.threads)
@@ -90,6 +91,11 @@ func (b blueprint) assemble(ctx context.Context, m *model) (err error) {
 	}
 	m.replica = newLocalReplica(d.Layout, state)
 	m.ready = handshake.Ready{Engine: d, Batch: max(b.memory.batch, d.MinBatch), Tiers: tiers(d.Layout, b.device.isGPU(), b.frozen != nil && !b.unmapped)}
+	if b.local && int64(len(state.Weights)) <= b.memory.maxLocal {
+		m.stepper = &stepper{threads: b.device.threads}
+	} else {
+		m.ready.Declines = []handshake.Capability{handshake.CanStepLocally}
+	}
 	if c.Script != "" && c.Model == nil {
 		m.ready.Script, err = torch.Fingerprint(ctx, m.engine)
 	}
@@ -118,9 +124,7 @@ func (b blueprint) torchEngine(ctx context.Context) (engine.Engine, error) {
 	if d.isGPU() {
 		o.MemoryBudget = d.gpuBudget
 	}
-	if b.feedback {
-		o.ReservePerWeight = residualBytes
-	}
+	o.ReservePerWeight = b.extraBytes()
 	if b.frozen != nil {
 		o.FrozenPath = b.frozen.path
 	}
@@ -134,7 +138,7 @@ func (b blueprint) torchEngine(ctx context.Context) (engine.Engine, error) {
 
 // serves reports whether the model was built for the job that a coordinator describes.
 func (m *model) serves(w handshake.Welcome) bool {
-	return m.spec.Diff(w.Spec) == "" && m.seed == w.Seed && (m.feedback || !w.Feedback)
+	return m.spec.Diff(w.Spec) == "" && m.seed == w.Seed && (m.demand.feedback || !w.Feedback) && (m.demand.local || !w.LocalSteps)
 }
 
 // ownSamples returns the worker's copy of the samples that a lease numbers, or nil.

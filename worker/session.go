@@ -159,7 +159,7 @@ func (s *session) frame(ctx context.Context) error {
 	case wire.TypeSamples:
 		var m wire.Samples
 		return s.decode(&m, samples.MaxFrame(s.pile.Format), func() error { return s.pile.Add(&m) })
-	case wire.TypeFetch, wire.TypePiece, wire.TypeBuffer, wire.TypeDeltaEnd, wire.TypeLease:
+	case wire.TypeFetch, wire.TypePiece, wire.TypeBuffer, wire.TypeDeltaEnd, wire.TypeLease, wire.TypeLocalLease:
 		return s.modelFrame(ctx, t)
 	case wire.TypeHeartbeatAck:
 	default:
@@ -192,7 +192,10 @@ func (s *session) modelFrame(ctx context.Context, t wire.Type) error {
 		return s.decode(&m, handshake.MaxControl, func() error { return s.endDelta(model.replica, m) })
 	case wire.TypeLease:
 		var m wire.Lease
-		return s.decode(&m, handshake.MaxControl, func() error { return s.startLease(ctx, model, m) })
+		return s.decode(&m, handshake.MaxControl, func() error { return s.startLease(ctx, model, wire.LocalLease{Lease: m}) })
+	case wire.TypeLocalLease:
+		var m wire.LocalLease
+		return s.decode(&m, handshake.MaxControl, func() error { return s.startLocalLease(ctx, model, m) })
 	default:
 		return s.supply(ctx, model.replica)
 	}

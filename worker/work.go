@@ -15,7 +15,8 @@ import (
 type assignment struct {
 	lease    wire.Lease
 	codec    compress.Codec
-	batches  []engine.Batch
+	batches  []engine.Batch  // micro-batches, or under local steps one batch for each step
+	local    wire.LocalLease // It has no rates unless the lease is for local steps.
 	model    *model
 	residual *residual
 	write    func(wire.Message) error // for the frames that go before the Result
@@ -28,11 +29,14 @@ type outcome struct {
 }
 
 // work does the lease, and leaves the replica as it found it. Each kind of lease is
-// a method below and a case here, and has a handshake.Capability.
+// a method and a case here, and has a handshake.Capability.
 func (a assignment) work(ctx context.Context) (outcome, error) {
 	defer a.model.replica.restoreBuffers()
-	if a.lease.Evaluate {
+	switch {
+	case a.lease.Evaluate:
 		return a.evaluate(ctx)
+	case len(a.local.Rates) > 0:
+		return a.stepLocally(ctx)
 	}
 	return a.train(ctx)
 }

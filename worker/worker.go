@@ -21,6 +21,7 @@
 //	replica.go   the weights, which snapshots and deltas move
 //	frozen.go    a built-in model's frozen weights, in the cache or in memory
 //	upload.go    a gradient, sent while the backward pass goes on
+//	local.go     local steps, and their optimizer
 //	residual.go  what lossy codecs have left unsent
 //	record.go    the run's id and epoch, and the samples done
 //	sender.go    the link's writing end, and the pulse

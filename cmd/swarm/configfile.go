@@ -39,7 +39,8 @@ func readConfig(path string, commands []*cobra.Command) (map[string]layer, error
 		if i < 0 {
 			return nil, fmt.Errorf("%s: table %q is not named after a command%s", path, key, suggestion(key, names))
 		}
-		if layers[key], err = tableLayer(table, fmt.Sprintf("%s, [%s]", path, key), flagNames(commands[i])); err != nil {
+		layers[key], err = tableLayer(table, fmt.Sprintf("%s, [%s]", path, key), flagNames(commands[i]))
+		if err != nil {
 			return nil, err
 		}
 		delete(top, key)

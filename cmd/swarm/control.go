@@ -26,7 +26,8 @@ func (r *remoteFlags) client() (client *dashboard.Client, hasToken bool, err err
 	if err != nil {
 		return nil, false, err
 	}
-	if client, err = dashboard.NewClient(r.address, token); err != nil {
+	client, err = dashboard.NewClient(r.address, token)
+	if err != nil {
 		return nil, false, usagef("--http: %w", err)
 	}
 	return client, token != "", nil

@@ -45,7 +45,8 @@ func doctorCommand() *cobra.Command {
 				o.Model = &spec
 			}
 			if o.Coordinator != "" && !insecure {
-				if o.Token, err = token.read(); err != nil {
+				o.Token, err = token.read()
+				if err != nil {
 					return err
 				}
 			}

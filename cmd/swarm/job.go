@@ -17,7 +17,7 @@ import (
 	"github.com/swarm/swarm/internal/train/optim"
 )
 
-var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit"}
+var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit", "grid"}
 
 // jobFlags are those that coordinator and local share.
 type jobFlags struct {
@@ -40,10 +40,11 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Int64Var(&j.Steps, "steps", 0, "optimizer steps (default: the model's)")
 	f.Float64Var(&j.Epochs, "epochs", 0, "passes over the data, in place of --steps")
 	f.DurationVar(&j.Duration, "duration", 0, "training time, such as 90m, in place of --steps")
-	f.Var((*globalBatch)(&j.GlobalBatch), "global-batch", "samples per step, or fleet for enough to use every starting worker (default: the model's)")
-	f.Float64Var(&j.LR, "lr", 0, "peak learning rate (default: the model's)")
+	f.Var((*globalBatch)(&j.GlobalBatch), "global-batch", "samples per step, or fleet for enough to use every starting worker (default: chosen by swarm)")
+	f.Float64Var(&j.LR, "lr", 0, "peak learning rate (default: chosen by swarm)")
 	f.Uint64Var(&j.Seed, "seed", 0, "decides the first weights and each step's samples")
-	f.Var(oneOf(withDefault(&j.Optimizer, "adamw"), optim.Names()...), "optimizer", "sgd has momentum 0.9")
+	f.Var(oneOf(withDefault(&j.Optimizer, "auto"), append([]string{"auto"}, optim.Names()...)...), "optimizer", "auto is muon for a Llama from scratch, unless --lr is given, and otherwise adamw")
+	f.Var((*localSteps)(&j.LocalSteps), "local-steps", "optimizer steps on each worker between rounds; 1 is synchronous")
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
 
 	f.IntVar(&j.Context, "context", 0, "tokens per sample (default: the model's)")
@@ -103,5 +104,26 @@ func (b *globalBatch) Set(s string) error {
 		return errors.New("give a number of samples above 0, or fleet")
 	}
 	*b = globalBatch(n)
+	return nil
+}
+
+// localSteps is a flag that is a count or "auto", which is 0.
+type localSteps int
+
+func (*localSteps) Type() string { return "auto|N" }
+
+func (n *localSteps) String() string {
+	if *n == 0 {
+		return "auto"
+	}
+	return strconv.Itoa(int(*n))
+}
+
+func (n *localSteps) Set(s string) error {
+	steps, err := strconv.Atoi(s)
+	if !strings.EqualFold(s, "auto") && (err != nil || steps < 1) {
+		return errors.New("give a number of steps above 0, or auto")
+	}
+	*n = localSteps(steps)
 	return nil
 }

@@ -59,7 +59,8 @@ func (l *localFlags) run(cmd *cobra.Command) error {
 	} else if l.Model == "torch" {
 		return usagef("--model torch needs a --script that defines it")
 	}
-	if l.demo = l.demo || l.Data == "" && l.Model != "torch"; l.demo && !cmd.Flags().Changed("compress") {
+	l.demo = l.demo || l.Data == "" && l.Model != "torch"
+	if l.demo && !cmd.Flags().Changed("compress") {
 		l.Compress = "lowbit" // on loopback, auto would see no reason to compress
 	}
 	run, err := l.config(cmd)

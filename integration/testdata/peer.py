@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook as powersgd
 from torch.nn import functional
 
@@ -121,6 +122,8 @@ def train(args: argparse.Namespace) -> None:
         if args.powersgd:
             state = powersgd.PowerSGDState(None, matrix_approximation_rank=4, start_powerSGD_iter=2)
             wrapped.register_comm_hook(state, powersgd.powerSGD_hook)
+        if args.fp16:
+            wrapped.register_comm_hook(None, default_hooks.fp16_compress_hook)
 
     by_decay = [
         {"params": [p for p in model.parameters() if p.ndim == dimensions], "weight_decay": decay}
@@ -200,6 +203,7 @@ def main() -> None:
     trainer.add_argument("--ranks", type=int, default=1)
     trainer.add_argument("--rank", type=int, default=0)
     trainer.add_argument("--meet", help="rank 0's HOST:PORT")
+    trainer.add_argument("--fp16", action="store_true")
     trainer.add_argument("--powersgd", action="store_true")
     args = parser.parse_args()
 

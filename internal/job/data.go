@@ -20,7 +20,8 @@ func OpenCopy(ctx context.Context, s modelspec.Spec, path, evalPath, tokenizerPa
 	o := dataOptions(s, path, evalPath)
 	if s.Llama != nil {
 		var err error
-		if o.Tokenizer, err = loadTokenizer(tokenizerPath); err != nil {
+		o.Tokenizer, err = loadTokenizer(tokenizerPath)
+		if err != nil {
 			return nil, err
 		}
 		if o.Tokenizer.Fingerprint() != s.Tokenizer {

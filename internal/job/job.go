@@ -109,7 +109,8 @@ func (j *Job) readBase(o Options) (err error) {
 	if !j.pretrained() {
 		return nil
 	}
-	if j.Spec.Base, err = j.folder.Fingerprint(); err != nil {
+	j.Spec.Base, err = j.folder.Fingerprint()
+	if err != nil {
 		return fmt.Errorf("reading the weights in %s: %w", j.folder.Dir, err)
 	}
 	c := j.Spec.Llama
@@ -134,7 +135,8 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	if j.folder == nil {
 		options.Vocab = 0 // a preset grows to fit a file of tokens
 	}
-	if j.data, err = dataset.Open(ctx, options); err != nil {
+	j.data, err = dataset.Open(ctx, options)
+	if err != nil {
 		return err
 	}
 	for _, note := range j.data.Notes {
@@ -150,7 +152,8 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	case s.MLP != nil && !j.pretrained():
 		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
 	case s.Llama != nil && s.Llama.Vocab != s.Format.Vocab:
-		if s.Llama.Vocab = s.Format.Vocab; o.Tokenizer == "" {
+		s.Llama.Vocab = s.Format.Vocab
+		if o.Tokenizer == "" {
 			j.tokenizer = nil
 			o.Log.Info().Msg("the data's tokens are not bytes, so the model is saved with no tokenizer; --tokenizer gives it one")
 		}

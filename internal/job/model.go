@@ -54,7 +54,8 @@ func (j *Job) openFolder(o Options) (err error) {
 	if _, err := os.Stat(o.Model); errors.Is(err, fs.ErrNotExist) {
 		return unknownModel(o.Model)
 	}
-	if j.folder, err = modeldir.Open(o.Model); err != nil {
+	j.folder, err = modeldir.Open(o.Model)
+	if err != nil {
 		return err
 	}
 	s, f := &j.Spec, j.folder

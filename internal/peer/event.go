@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/wire"
@@ -20,7 +21,10 @@ type (
 	Left struct{ Cause error }
 
 	// Ready says that its engine is warm.
-	Ready struct{ handshake.Ready }
+	Ready struct {
+		handshake.Ready
+		NoRoomFor schedule.Task // those of its tasks for which it lacks the memory
+	}
 
 	// Supplied answers [AskForModel] with weights, buffers and frozen tensors. The
 	// buffer reports any failure to hold them when it is read.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/wire"
 )
@@ -43,6 +44,11 @@ type (
 		Data   dataset.Set
 		Number func(i int) int64
 		Pack   bool // The link is slow enough that compressing the samples pays.
+
+		// A lease of local steps has a learning rate for each, and names their optimizer.
+		Rates     []float32
+		Optimizer optim.Kind
+		Momentum  float32
 	}
 
 	// Settle says whether a lease's result counted. If it did not, the work may stop.

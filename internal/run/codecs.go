@@ -1,43 +1,74 @@
 package run
 
 import (
-	"slices"
+	"fmt"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/round/autocodec"
 	"github.com/swarm/swarm/internal/round/schedule"
 )
 
-// Codecs are those that a run may use.
+// Codecs are those that a run was told to use. One that is nil is chosen from the links.
 type Codecs struct {
-	Name               string           // as asked for, so perhaps "auto"
-	Uplinks, Downlinks []compress.Codec // the most exact first
-	Feedback           float32          // the share of its residual that a worker keeps
+	Name             string // of the uplink as it was asked for, so perhaps "auto"
+	Uplink, Downlink *compress.Codec
+	Feedback         float32 // the share of its residual that a worker keeps
 }
 
 func (c Codecs) usesFeedback() bool {
-	return c.Feedback > 0 && slices.ContainsFunc(c.Uplinks, func(u compress.Codec) bool { return u.Kind != compress.None })
+	return c.Feedback > 0 && (c.Uplink == nil || c.Uplink.Kind != compress.None)
 }
 
 // A codecChoice is the codecs in use: an uplink for each worker, and one downlink for all.
 type codecChoice struct {
 	Codecs
+	rule     autocodec.Rule // for the present kind of round
 	downlink compress.Codec
 	links    map[schedule.WorkerID]*autocodec.Link // of the members that take leases
-	values   int                                   // in a gradient
+
+	values int  // in a gradient
+	muon   bool // Gradients are for Muon.
 }
 
-func (c *codecChoice) rule() autocodec.Rule {
-	return autocodec.Rule{Uplinks: c.Uplinks, Downlinks: c.Downlinks, Values: c.values}
+func (c *codecChoice) ruleFor(task schedule.Task) autocodec.Rule {
+	use := autocodec.Gradients
+	if task == schedule.StepLocally {
+		use = autocodec.LocalSteps
+	} else if c.muon {
+		use = autocodec.MuonGradients
+	}
+	rule := autocodec.Auto(use, c.values)
+	if c.Uplink != nil {
+		rule.Uplinks = []compress.Codec{*c.Uplink}
+	}
+	if c.Downlink != nil {
+		rule.Downlinks = []compress.Codec{*c.Downlink}
+	}
+	return rule
 }
 
-// chooseCodecs picks codecs from the measured links, for rounds of that many samples.
-func (f *fleet) chooseCodecs(batch int) {
+// define readies the choice for a model of that many trained values.
+func (c *codecChoice) define(values int, muon bool) {
+	c.values, c.muon = values, muon
+	c.rule = c.ruleFor(schedule.Train)
+	c.downlink = c.rule.Downlinks[0]
+}
+
+func (c *codecChoice) describe() string {
+	if c.Uplink == nil || c.Downlink == nil {
+		return fmt.Sprintf("%s, with %v down for now", c.Name, c.downlink.Kind)
+	}
+	return c.Name
+}
+
+// chooseCodecs picks codecs from the measured links, for a round of that many samples.
+func (f *fleet) chooseCodecs(task schedule.Task, samples int) {
 	c := &f.codecs
-	if len(c.Uplinks) == 1 && len(c.Downlinks) == 1 {
+	if c.Uplink != nil && c.Downlink != nil {
 		return
 	}
-	c.downlink = c.rule().Choose(f.sched, max(batch, 1), c.links, c.downlink)
+	c.rule = c.ruleFor(task)
+	c.downlink = c.rule.Choose(f.sched, max(samples, 1), c.links, c.downlink)
 	for id, l := range c.links {
 		if m := f.members[id]; m.tunedFor != [2]compress.Codec{l.Uplink, c.downlink} {
 			f.tune(m)
@@ -49,5 +80,5 @@ func (f *fleet) chooseCodecs(batch int) {
 func (f *fleet) tune(m *member) {
 	c := &f.codecs
 	m.tunedFor = [2]compress.Codec{m.row.link.Uplink, c.downlink}
-	f.sched.SetOverhead(m.id, c.rule().Overhead(&m.row.link, c.downlink))
+	f.sched.SetOverhead(m.id, c.rule.Overhead(&m.row.link, c.downlink))
 }

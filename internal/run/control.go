@@ -10,10 +10,20 @@ import (
 
 var errOver = errors.New("the run is over")
 
+// commanded is a watcher's command. The reply says that it has taken effect.
+type commanded struct {
+	command status.Command
+	reply   chan<- error
+}
+
 // Control carries out a command from any goroutine, and returns once it has taken effect.
 func (r *Run) Control(ctx context.Context, command status.Command) error {
 	reply := make(chan error, 1)
-	r.post(commanded{command, reply})
+	select {
+	case r.commands <- commanded{command, reply}:
+	case <-ctx.Done():
+	case <-r.done:
+	}
 	select {
 	case err := <-reply:
 		return err

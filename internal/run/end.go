@@ -110,6 +110,9 @@ func (r *Run) diverged(how error) {
 	}
 
 	from := "the start"
+	if s.FindModel() != "" {
+		from += ", which also takes --overwrite"
+	}
 	if r.saver.claimed {
 		r.plan.Diverged = true
 		s.Write(rundir.Job, rundir.JSON(r.plan))

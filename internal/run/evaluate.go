@@ -52,7 +52,7 @@ func (r *Run) wantsEvaluation() bool {
 
 // canEvaluate reports whether any worker takes such leases, or soon will.
 func (f *fleet) canEvaluate() bool {
-	return f.count(func(m *member) bool { return m.Tasks&schedule.Evaluate != 0 && !m.aside() }) > 0
+	return f.count(func(m *member) bool { return m.tasks&schedule.Evaluate != 0 && !m.aside() }) > 0
 }
 
 // evaluate begins the evaluation that is due, and reports whether it could. For a
@@ -61,7 +61,7 @@ func (r *Run) evaluate() bool {
 	m, spec, samples := r.model, r.config.Job.Spec, r.evalSamples()
 	switch {
 	case r.fleet.canEvaluate():
-		r.rounds.begin(schedule.Evaluate, draw{data: m.eval, size: int(samples)})
+		r.rounds.begin(&round{task: schedule.Evaluate, draw: draw{data: m.eval, size: int(samples)}})
 	case len(r.fleet.members) == 0 || spec.External():
 		return false
 	default:

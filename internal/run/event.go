@@ -8,19 +8,13 @@ import (
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
-// An event is news from a watcher, the store, or a goroutine that works for the run.
+// An event is news from the store, or a goroutine that works for the run.
 // News of workers is a [peer.Event].
 type event interface{ event() }
 
 type (
 	// interrupted says that the run's context has ended.
 	interrupted struct{ cause error }
-
-	// commanded is a watcher's command. The reply says that it has taken effect.
-	commanded struct {
-		command status.Command
-		reply   chan<- error
-	}
 
 	// modelRead says that one of the model's readers has finished with it.
 	modelRead struct{}
@@ -48,7 +42,6 @@ type (
 )
 
 func (interrupted) event()     {}
-func (commanded) event()       {}
 func (modelRead) event()       {}
 func (snapshotTaken) event()   {}
 func (evaluatedHere) event()   {}
@@ -78,8 +71,6 @@ func (r *Run) handle(e event) {
 	switch e := e.(type) {
 	case interrupted:
 		r.interrupt(e.cause)
-	case commanded:
-		r.obey(e)
 	case modelRead:
 		r.model.readers--
 	case snapshotTaken:
@@ -121,6 +112,7 @@ func (r *Run) receiveFrom(m *member, message peer.Message) error {
 	case peer.Left:
 		r.leave(m, e.Cause)
 	case peer.Ready:
+		m.tasks &^= e.NoRoomFor
 		return r.ready(m, &e.Ready)
 	case peer.Supplied:
 		r.adopt(m, e.State)

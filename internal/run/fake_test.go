@@ -44,19 +44,23 @@ type rig struct {
 }
 
 func startRun(t *testing.T, goal recipe.Goal, change ...func(*Config)) *rig {
+	return startRunIn(t, t.TempDir(), goal, change...)
+}
+
+func startRunIn(t *testing.T, out string, goal recipe.Goal, change ...func(*Config)) *rig {
 	j, err := job.Open(t.Context(), job.Options{Model: "torch"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	folder, err := store.Open(t.TempDir())
+	folder, err := store.Open(out)
 	if err != nil {
 		t.Fatal(err)
 	}
-	exact := []compress.Codec{{}}
+	exact := new(compress.Codec)
 	c := Config{
 		Job: j, Store: folder, Policy: schedule.Balanced, MinWorkers: 1, Timeout: 30 * time.Second, EvalSamples: 5, EvalEvery: 1e6,
-		Codecs: Codecs{Uplinks: exact, Downlinks: exact}, RetrySave: t.Context,
-		Recipe: recipe.Request{Optimizer: optim.SGD, Asked: recipe.Choices{Goal: goal, LR: 0.1, GlobalBatch: batch}, Defaults: recipe.Choices{GlobalBatch: batch}},
+		Codecs: Codecs{Uplink: exact, Downlink: exact}, RetrySave: t.Context,
+		Recipe: recipe.Request{Asked: recipe.Choices{Optimizer: optim.SGD, Goal: goal, LR: 0.1, GlobalBatch: batch}, Defaults: recipe.Choices{GlobalBatch: batch}},
 	}
 	for _, change := range change {
 		change(&c)

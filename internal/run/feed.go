@@ -34,7 +34,7 @@ type feeder struct {
 	state        *replication.State
 	pool         *spool.Pool
 	replicaBytes int64
-	pace         float64 // seconds that recent steps have taken, or 0
+	pace         float64 // seconds that recent rounds have taken, or 0
 
 	frozen   *peer.Content
 	deltas   map[int64]*spool.Stream // by the step that they lead to
@@ -171,7 +171,7 @@ func (f *feeder) acked(m *member, ack wire.Replica, at time.Duration) error {
 func (f *feeder) sendDelta(step int64, write func(*wire.Writer) (plain int64, checksum uint64, err error)) (int64, error) {
 	frames := f.pool.NewStream()
 	f.deltas[step] = frames
-	f.state.BeginDelta(f.codecs.downlink.Kind == compress.None)
+	f.state.BeginDelta(step, f.codecs.downlink.Kind == compress.None)
 	f.carryOut()
 	f.feedAll()
 	receivers := int64(f.count(func(m *member) bool { return m.enlisted && !m.Volunteer() && f.state.Lag(m.replicaID()) == 0 }))
@@ -238,7 +238,7 @@ func (f *feeder) close() {
 
 // losingChase reports whether deltas are made faster than m's link can take them.
 func (f *feeder) losingChase(m *member) bool {
-	chased, smallest := f.state.Chased(m.replicaID()), f.codecs.Downlinks[len(f.codecs.Downlinks)-1]
+	chased, smallest := f.state.Chased(m.replicaID()), f.codecs.rule.Downlinks[len(f.codecs.rule.Downlinks)-1]
 	return chased > maxChase || chased > 0 && f.state.Lag(m.replicaID()) != 1 && f.deltaOutlasts(m, smallest, f.pace)
 }
 
@@ -266,7 +266,7 @@ func (f *feeder) rest(m *member) {
 	}
 	m.standby = fmt.Sprintf("it takes in %s/s, too little to keep up with the weights' changes; a larger --global-batch would give it the time",
 		humanize.Bytes(uint64(m.row.link.Down.Rate())))
-	if len(f.codecs.Downlinks) == 1 && f.codecs.Name != compress.LowBit.String() {
+	if f.codecs.Downlink != nil && f.codecs.Name != compress.LowBit.String() {
 		m.standby += ", and --compress lowbit would send it far less"
 	}
 }

@@ -1,10 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"time"
 
+	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/round/autocodec"
@@ -13,7 +15,7 @@ import (
 )
 
 const (
-	// A worker's first term aside lasts this long, and no term lasts longer than the other.
+	// A worker that is set aside is tried again after a term, which doubles each time within these bounds.
 	firstAsideTerm   = 10 * time.Second
 	longestAsideTerm = 10 * time.Minute
 
@@ -46,7 +48,7 @@ func newFleet(c Config, clock *clock, journal *journal) *fleet {
 		policy: c.Policy, minWorkers: c.MinWorkers, clock: clock, journal: journal,
 		sched: schedule.New(c.Policy), members: make(map[schedule.WorkerID]*member), byWorker: make(map[*peer.Worker]*member),
 		speeds: loadSpeeds(c.Job.Spec),
-		codecs: codecChoice{Codecs: c.Codecs, downlink: c.Codecs.Downlinks[0], links: make(map[schedule.WorkerID]*autocodec.Link)},
+		codecs: codecChoice{Codecs: c.Codecs, downlink: *cmp.Or(c.Codecs.Downlink, new(compress.Codec)), links: make(map[schedule.WorkerID]*autocodec.Link)},
 	}
 }
 
@@ -74,15 +76,15 @@ func (f *fleet) tellBoth(m *member, format string, args ...any) {
 // add makes w a member, and welcomes it to a run at that step.
 func (f *fleet) add(w *peer.Worker, step int64) *member {
 	f.lastID++
-	m := &member{Worker: w, id: f.lastID}
+	m := &member{Worker: w, id: f.lastID, tasks: w.Tasks}
 	f.members[m.id], f.byWorker[w] = m, m
 	f.ledger.enter(m)
-	m.row.link.Uplink = f.codecs.Uplinks[0]
+	m.row.link.Uplink = *cmp.Or(f.codecs.Uplink, new(compress.Codec))
 	if m.Volunteer() {
 		m.row.link.Uplink = m.Codec
 	}
 	m.Send(peer.Welcome{Step: step, Workers: len(f.members), Samples: m.row.Samples, Over: f.over})
-	f.sched.Join(m.id, schedule.Member{Name: m.Name, Batch: m.Batch, Quota: m.Quota(), Tasks: m.Tasks})
+	f.sched.Join(m.id, schedule.Member{Name: m.Name, Batch: m.Batch, Quota: m.Quota(), Tasks: m.tasks})
 	if m.aside() {
 		f.sched.SetAside(m.id)
 	}
@@ -141,7 +143,7 @@ func (f *fleet) enlist(m *member) {
 			break
 		}
 	}
-	f.sched.Join(m.id, schedule.Member{Name: m.Name, Batch: m.ready.Batch, Quota: m.Quota(), Tasks: m.Tasks, Speed: f.speeds.guess(m)})
+	f.sched.Join(m.id, schedule.Member{Name: m.Name, Batch: m.ready.Batch, Quota: m.Quota(), Tasks: m.tasks, Speed: f.speeds.guess(m)})
 	f.codecs.links[m.id] = &m.row.link
 	f.tune(m)
 }

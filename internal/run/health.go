@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -27,23 +28,26 @@ type health struct {
 	First    *float64 `json:"first_loss"`
 	LastGood int64    `json:"last_good_step"`
 
+	Observed int64   `json:"observed_step,omitempty"` // the last whose loss was seen
 	Measured int64   `json:"measured_steps,omitempty"`
 	Mean     float64 `json:"mean_loss,omitempty"`
 	Best     float64 `json:"best_mean_loss,omitempty"` // It is set once meanSteps have been measured.
 	Spiked   bool    `json:"spiked,omitempty"`         // The model has learnt nothing since a spike.
 
-	blownUpFor int  // steps in a row
-	broken     bool // An update failed part of the way through.
+	BlownUpFor int `json:"blown_up_for,omitempty"` // rounds in a row
+
+	broken bool // The run has diverged, or an update has failed part of the way through.
 }
 
 // usable reports whether the present weights are worth saving as the run's model.
-func (h *health) usable() bool { return h.blownUpFor == 0 && !h.broken }
+func (h *health) usable() bool { return h.BlownUpFor == 0 && !h.broken }
 
 // observe takes the loss of the weights at step, and returns an error once it has blown
 // up for good. A loss that a volunteer only reported is not judged.
 func (h *health) observe(step int64, loss float64, measured bool) error {
+	h.Observed = step
 	if !measured {
-		h.LastGood, h.blownUpFor = step, 0
+		h.LastGood, h.BlownUpFor = step, 0
 		return nil
 	}
 	if h.First == nil {
@@ -61,11 +65,11 @@ func (h *health) observe(step int64, loss float64, measured bool) error {
 	}
 
 	if loss <= blownUp*scale {
-		h.blownUpFor = 0
+		h.BlownUpFor = 0
 		return nil
 	}
-	h.blownUpFor++
-	if h.blownUpFor < blownUpSteps {
+	h.BlownUpFor++
+	if h.BlownUpFor < blownUpSteps {
 		return nil
 	}
 	return h.complaint(loss)
@@ -82,9 +86,9 @@ func (h *health) complaint(loss float64) error {
 }
 
 // resume readies the health of a checkpoint at step. A checkpoint is taken before its
-// own loss is known, so it is good if the step before it was.
+// own loss is known, so it is good if the last step that was seen was.
 func (h *health) resume(step int64) {
-	if h.LastGood >= step-1 {
+	if h.LastGood >= cmp.Or(h.Observed, step-1) {
 		h.LastGood = step
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
-	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
@@ -102,9 +101,7 @@ func (r *Run) leave(m *member, cause error) {
 		r.origin.supplier = nil
 		r.askForModel()
 	}
-	if open := r.rounds.open; open != nil && open.task == schedule.Evaluate && !r.fleet.canEvaluate() {
-		r.rounds.abandon() // The evaluation may fall to the coordinator.
-	}
+	r.checkTakers()
 	r.checkOutage()
 	r.fleet.reviewWaiting(r.started())
 }

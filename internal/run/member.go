@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -14,15 +15,18 @@ import (
 // A member is a worker's place in the run, for the life of one link.
 type member struct {
 	*peer.Worker
-	id  schedule.WorkerID
-	row *row
+	id    schedule.WorkerID
+	row   *row
+	tasks schedule.Task // those that it takes, and has the memory for
 
 	ready    *handshake.Ready // It is nil until the worker's engine is warm.
 	enlisted bool             // Its model has been found to be the run's.
 	current  bool             // A lease sent now would find the present weights.
 
 	// Each of these says why the member gets no work, or is "".
-	standby, refused string
+	standby string // The scheduler has no use for it.
+	excused string // It cannot take the present kind of round.
+	refused string
 
 	silentSince  time.Duration // It is 0 unless the member is silent.
 	gossipDeadAt time.Duration // when gossip last gave it up
@@ -37,7 +41,7 @@ type member struct {
 
 func (m *member) silent() bool  { return m.silentSince != 0 }
 func (m *member) aside() bool   { return m.row.asideUntil != 0 || m.refused != "" }
-func (m *member) resting() bool { return m.standby != "" || m.aside() }
+func (m *member) resting() bool { return m.standby != "" || m.excused != "" || m.aside() }
 
 func (m *member) building() bool     { return m.ready == nil && !m.silent() && !m.aside() }
 func (m *member) able() bool         { return m.enlisted && !m.silent() && !m.aside() }
@@ -52,8 +56,8 @@ func (m *member) state(now time.Duration) (status.WorkerState, string) {
 		return status.SetAside, fmt.Sprintf("its results were refused too often; it is tried again in %v", max(m.row.asideUntil-now, 0).Round(time.Second))
 	case m.silent():
 		return status.Silent, fmt.Sprintf("nothing has arrived for %v", m.Quiet().Round(time.Second))
-	case m.standby != "":
-		return status.Standby, m.standby
+	case m.resting():
+		return status.Standby, cmp.Or(m.excused, m.standby)
 	case m.current:
 		return status.Working, ""
 	case m.ready == nil:

@@ -113,12 +113,13 @@ func (r *Run) define(l *learner.Model, d engine.Description) (err error) {
 	if job.Spec.External() {
 		m.train, m.eval = dataset.Numbers(d.TrainSamples), dataset.Numbers(d.EvalSamples)
 	}
-	if m.frozen, err = r.openFrozen(d.Layout); err != nil {
+	m.frozen, err = r.openFrozen(d.Layout)
+	if err != nil {
 		return fmt.Errorf("reading the frozen weights: %w", err)
 	}
 	r.model, r.rounds.model = m, m
 	r.feeder = newFeeder(m, r.fleet, spool.NewPool(r.config.Store.Path(rundir.Spool), spoolBudget))
-	r.fleet.codecs.values = len(l.Weights)
+	r.fleet.codecs.define(len(l.Weights), r.plan.Optimizer == optim.Muon)
 	r.fleet.sched.SetMinBatch(d.MinBatch)
 	r.raiseReserves()
 	return nil

@@ -141,8 +141,8 @@ func (r *Run) start() bool {
 	if r.config.Started != nil {
 		r.config.Started()
 	}
-	r.fleet.chooseCodecs(r.plan.GlobalBatch)
 	if r.plan.GlobalBatch == recipe.FleetBatch {
+		r.fleet.chooseCodecs(schedule.Train, 1)
 		r.plan.GlobalBatch = max(r.fleet.sched.FleetBatch(), r.config.Recipe.Defaults.GlobalBatch)
 		r.journal.notef("the global batch is %d, which uses every worker", r.plan.GlobalBatch)
 	}

@@ -29,6 +29,7 @@ func (r *Run) describe() *status.Run {
 	s := &status.Run{
 		Model: c.Job.Spec.Name, Data: c.Data, Out: c.Store.Root, Schedule: string(c.Policy), Compress: c.Codecs.Name,
 		Downlink: r.fleet.codecs.downlink.Kind.String(), GlobalBatch: cmp.Or(g.Batch, max(r.plan.GlobalBatch, 0)),
+		Optimizer: string(r.plan.Optimizer), LocalSteps: max(r.shaper.steps, 1),
 		Step: g.Step, Steps: g.Steps, Samples: g.Samples, Loss: g.Loss, LearningRate: g.Rate,
 		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: float64(max(g.Steps-g.Step, 0)) * h.pace,
 		Traffic: j.traffic, Counts: maps.Clone(j.counts), Events: j.events, Workers: r.fleet.describe(),

@@ -59,7 +59,8 @@ func (r *Run) restore() error {
 	case model != "":
 		return fmt.Errorf("%s holds a model, and there is no checkpoint to resume it from; give --overwrite to replace it, or another --out", model)
 	case earlier != nil:
-		if err = r.resumePlan(*earlier); err == nil {
+		err = r.resumePlan(*earlier)
+		if err == nil {
 			err = r.begin()
 		}
 	default:
@@ -87,7 +88,8 @@ func (r *Run) repeatsOverwrite(earlier *recipe.Plan) bool {
 
 func (r *Run) resumePlan(earlier recipe.Plan) (err error) {
 	r.origin.resumed = true
-	if r.plan, err = r.config.Recipe.Resume(earlier); err != nil {
+	r.plan, err = r.config.Recipe.Resume(earlier)
+	if err != nil {
 		return fmt.Errorf("%s %w", r.config.Store.Root, err)
 	}
 	return nil
@@ -166,6 +168,7 @@ func (r *Run) resumeModel(c *checkpoint.Checkpoint, s saved) error {
 		return fmt.Errorf("reading the checkpoint: %w", err)
 	}
 	l.Resume(s.Progress.Step)
+	l.Averaging, r.shaper.local = s.Averaging, s.Averaging
 	if usage, err := os.Open(r.config.Store.Path(rundir.Usage)); err == nil {
 		defer usage.Close()
 		l.Heat.AddCounts(io.LimitReader(usage, maxUsageBytes))

@@ -91,6 +91,8 @@ func (rs *rounds) inspect(e peer.Answered, l *schedule.Lease) (counter string, f
 		return status.CountNotFinite, errNotFinite
 	case e.Fault != nil:
 		return status.CountMalformed, fmt.Errorf("its gradient is malformed: %w", e.Fault)
+	case e.Terms == 0 && e.Upload != nil && e.Upload.Norm() > 0:
+		return status.CountMalformed, errors.New("its gradient is not zero, though nothing was scored")
 	case e.Outcome != wire.Done || e.Samples != l.Len() || e.Terms > maxTerms ||
 		e.Classified > int64(l.Len()) || e.Correct > e.Classified || l.Task == schedule.Evaluate && e.Upload != nil:
 		return status.CountMalformed, fmt.Errorf("its result does not fit its lease of %d samples", l.Len())
@@ -104,7 +106,7 @@ func (rs *rounds) refuse(m *member, counter string, fault error) {
 		rs.open.fault = fmt.Errorf("on %s: %w", m.Name, fault)
 	}
 	switch {
-	case rs.open == nil || rs.open.task == schedule.Train:
+	case rs.open == nil || rs.open.task != schedule.Evaluate:
 		rs.journal.incident(counter, "refused %s's result for step %d: %s", m.Name, rs.model.Step+1, rs.journal.describe(fault))
 	case counter != status.CountNotFinite: // That is more likely a held-out sample's fault than the worker's.
 		rs.journal.incident(counter, "refused %s's evaluation of step %d: %s", m.Name, rs.model.Step, rs.journal.describe(fault))
@@ -195,7 +197,7 @@ func (rd *round) commit(res *result, l *schedule.Lease) {
 
 	rd.leased += int64(l.Len())
 	if m.row.lastRound != rd.number { // This is its own share, and not a part of another's.
-		m.row.lastRound, m.row.AccumulationSteps = rd.number, l.Accumulation
+		m.row.lastRound, m.row.AccumulationSteps = rd.number, accumulation(m, l, int(rd.steps()))
 	}
 	outside := res.arrived - l.Issued - res.Compute
 	upload := min(outside, max(res.Result.Upload, res.Transfer))

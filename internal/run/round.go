@@ -5,16 +5,18 @@ import (
 
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/round/schedule"
+	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/wire"
 )
 
-// maxLeaseBytes bounds the decoded samples in one lease. Evaluation is held to little,
-// since more leases cost it nothing, while each training lease costs a gradient.
-var maxLeaseBytes = map[schedule.Task]int{schedule.Train: 64 << 20, schedule.Evaluate: 2 << 20}
+// These bound the decoded samples in one lease. Evaluation is held to little, since more
+// leases cost it nothing, while each training lease costs an upload.
+const maxTrainingBytes, maxEvaluationBytes = 64 << 20, 2 << 20
 
 // rounds runs one round at a time: it sends the leases that the scheduler grants,
 // checks their results, and adds up those that commit.
@@ -48,13 +50,21 @@ type draw struct {
 	size     int
 }
 
-// A round is a step's gradients being gathered, or an evaluation.
+// A round is the gathering of a step's gradients, of local steps, or of an evaluation.
 type round struct {
 	draw
 	task    schedule.Task
 	number  int64
 	opened  time.Duration
 	covered bool // All its results are in.
+
+	// A training round has a shape, which was made for these workers.
+	shape   recipe.Shape
+	workers recipe.Fleet
+
+	// A round of local steps has a learning rate for each.
+	rates     []float32
+	optimizer optim.Kind
 
 	// idle is the time in which nothing could work on it, apart from an outage that
 	// has lasted from idleSince, if that is not 0.
@@ -91,6 +101,9 @@ func (t *totals) add(terms int64, loss float64, classified, correct int64) {
 
 func (t *totals) meanLoss() float64 { return t.loss / max(t.terms, 1) }
 
+// steps returns how many the round takes the model.
+func (rd *round) steps() int64 { return int64(max(len(rd.rates), 1)) }
+
 // noteOutage takes whether nothing can work on the round at now, and since when.
 func (rd *round) noteOutage(now, since time.Duration, out bool) {
 	switch {
@@ -112,12 +125,15 @@ func (rd *round) seconds(now time.Duration, pace float64) float64 {
 	return seconds
 }
 
-// begin opens a round.
-func (rs *rounds) begin(task schedule.Task, d draw) {
+// begin opens a round, of which its task and its draw are set.
+func (rs *rounds) begin(rd *round) {
 	rs.opened++
-	rs.open = &round{draw: d, task: task, number: rs.opened, opened: rs.clock.Now()}
-	decoded := 4 * max(rs.spec.Format.MaxRecord(), 16)
-	rs.sched.Open(rs.open.opened, schedule.Work{Task: task, Samples: d.size, MaxLease: min(maxLeaseBytes[task]/decoded, handshake.MaxLease)})
+	rs.open, rd.number, rd.opened = rd, rs.opened, rs.clock.Now()
+	limit, decoded := maxTrainingBytes, 4*max(rs.spec.Format.MaxRecord(), 16)
+	if rd.task == schedule.Evaluate {
+		limit = maxEvaluationBytes
+	}
+	rs.sched.Open(rd.opened, schedule.Work{Task: rd.task, Samples: rd.size, Steps: len(rd.rates), MaxLease: min(limit/decoded, handshake.MaxLease)})
 	for m := range rs.held {
 		rs.contribute(m)
 	}

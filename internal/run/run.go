@@ -8,6 +8,7 @@
 //	feeder   feed.go      the bytes that keep their replicas current
 //	rounds   round.go     the open round, its leases and their results
 //	model    model.go     the learner, and what a worker's model must match
+//	shaper   shape.go     the batch and the local steps of the next round
 //	health   health.go    whether the loss is sound
 //	saver    save.go      when to take a checkpoint
 //	history  history.go   what watchers are shown, with journal.go
@@ -75,14 +76,15 @@ type Config struct {
 // A Run is one job's training. Its exported methods say which goroutines may call them.
 type Run struct {
 	// These do not change, or are safe for any goroutine.
-	config  Config
-	host    *peer.Host
-	clock   *clock
-	traffic link.Traffic
-	status  atomic.Pointer[status.Run]
-	own     chan event
-	done    chan struct{}
-	helpers sync.WaitGroup // goroutines that work for the run
+	config   Config
+	host     *peer.Host
+	clock    *clock
+	traffic  link.Traffic
+	status   atomic.Pointer[status.Run]
+	own      chan event
+	commands chan commanded // They have their own way in, so that no number of them can hold up the store.
+	done     chan struct{}
+	helpers  sync.WaitGroup // goroutines that work for the run
 
 	// The rest belong to the goroutine that calls Train.
 	phase    phase
@@ -97,6 +99,7 @@ type Run struct {
 	rounds     *rounds
 	model      *model  // It is nil until a worker has supplied a model that workers define.
 	feeder     *feeder // It is nil for as long as model is.
+	shaper     shaper
 	health     health
 	evaluation evaluation
 	saver      saver
@@ -108,7 +111,7 @@ type Run struct {
 // Open resumes the run in the store's folder, or else prepares a new one. It changes
 // no file.
 func Open(c Config) (*Run, error) {
-	r := &Run{config: c, clock: newClock(), own: make(chan event, queuedEvents), done: make(chan struct{}), display: console.NewProgress(c.Terminal, c.Log)}
+	r := &Run{config: c, clock: newClock(), own: make(chan event, queuedEvents), done: make(chan struct{}), commands: make(chan commanded), display: console.NewProgress(c.Terminal, c.Log)}
 	r.helpers.Go(func() { r.clock.watch(r.done) })
 	r.journal = newJournal(c.Log, r.clock.Now, &r.progress.Step)
 	r.fleet = newFleet(c, r.clock, r.journal)
@@ -128,6 +131,7 @@ func Open(c Config) (*Run, error) {
 	r.host.Job = handshake.Welcome{
 		Run: r.plan.ID, Epoch: r.plan.Epoch, Incarnation: incarnation, Capabilities: handshake.Capabilities(),
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
+		LocalSteps: r.plan.MayStepLocally(),
 	}
 	r.publish()
 	return r, nil
@@ -160,6 +164,8 @@ func (r *Run) loop(done func() bool) {
 			r.receive(m)
 		case e := <-r.own:
 			r.handle(e)
+		case c := <-r.commands:
+			r.obey(c)
 		case <-alarm.C:
 			r.catchUp()
 		case <-ticker.C:
@@ -186,6 +192,7 @@ func (r *Run) tick() {
 		}
 	}
 	r.checkOutage()
+	r.checkTakers()
 	r.checkSpools()
 	if !r.phase.over() {
 		r.fleet.reviewWaiting(r.started())

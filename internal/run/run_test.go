@@ -171,6 +171,34 @@ func TestAnswerOutOfTurnEndsOnlyItsLink(t *testing.T) {
 	})
 }
 
+func TestGradientWithNoTermsIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRun(t, recipe.Goal{Steps: 10}, twoWorkers)
+		r.join("good")
+		r.join("bad").spoil(func(e *peer.Answered) { e.Terms = 0 })
+		if s := r.finish(); s.Counts[status.CountMalformed] != 3 || rowOf(r.outcome.Status, "bad").Samples != 0 {
+			t.Errorf("the run ended as %+v", s)
+		}
+	})
+}
+
+func TestBlownUpWeightsNeverBecomeTheModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRun(t, endless)
+		w := r.join("a")
+		r.after(time.Second)
+		w.spoil(func(e *peer.Answered) { e.Loss = 1e6 })
+		r.after(time.Second)
+		for range 2 { // The second coordinator is stopped before it has seen any loss.
+			r.cancel(nil)
+			if s := r.finish(); s.ModelStep != 0 || s.CheckpointStep == 0 {
+				t.Errorf("the run ended as %+v", s)
+			}
+			r = startRunIn(t, r.config.Store.Root, endless)
+		}
+	})
+}
+
 func TestAbortFailsTheRunAndKeepsItsModel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRun(t, endless)

@@ -27,6 +27,7 @@ type saved struct {
 	Plan       recipe.Plan            `json:"plan"`
 	Progress   savedProgress          `json:"progress"`
 	Health     health                 `json:"health"`
+	Averaging  bool                   `json:"averaging,omitempty"` // see learner.Model
 	Engine     engine.Description     `json:"engine"`
 	Script     *fingerprint.Script    `json:"script,omitempty"`
 	Frozen     []byte                 `json:"frozen,omitempty"` // the hash of the frozen tensors
@@ -123,7 +124,7 @@ func (r *Run) collect() store.Checkpoint {
 	m, now := r.model, r.describe()
 	summary := now.Summary()
 	s := saved{
-		Plan: r.plan, Progress: savedProgress{r.progress, now.Traffic, now.Counts}, Health: r.health,
+		Plan: r.plan, Progress: savedProgress{r.progress, now.Traffic, now.Counts}, Health: r.health, Averaging: m.Averaging,
 		Engine: m.description, Script: m.script, Workers: summary.Workers, FailedEval: r.evaluation.lastFailed,
 	}
 	if m.frozen != nil {

@@ -14,17 +14,38 @@ import (
 
 // openTrainingRound begins the next step, and reports whether it could.
 func (r *Run) openTrainingRound() bool {
-	size := r.plan.GlobalBatch
-	if size == recipe.ProfileBatch {
-		size = min(r.fleet.sched.Quota(), schedule.MaxRound)
-	}
-	if size < max(r.model.description.MinBatch, 1) {
+	shape, workers := r.nextShape()
+	if shape.Batch < max(r.model.description.MinBatch, 1) {
 		return false
 	}
-	r.progress.Batch = size
-	r.rounds.begin(schedule.Train, draw{data: r.model.train, seed: r.plan.Seed, position: r.progress.Position, size: size})
+	g := &r.progress
+	g.Batch = shape.Batch
+	rd := &round{
+		task: schedule.Train, draw: draw{data: r.model.train, seed: r.plan.Seed, position: g.Position, size: shape.Batch},
+		shape: shape, workers: workers,
+	}
+	if shape.LocalSteps > 0 {
+		g.Steps, rd.rates = r.plan.Rates(*g, shape, shape.Pace(workers), r.model.epoch())
+		rd.task, rd.optimizer, rd.size = schedule.StepLocally, r.plan.Optimizer, len(rd.rates)*shape.Batch
+	}
+	r.feeder.excuse(rd.task)
+	r.fleet.chooseCodecs(rd.task, rd.size)
+	r.tellRecipe(shape, workers)
+	r.rounds.begin(rd)
 	r.checkpointIfDue()
 	return true
+}
+
+// checkTakers abandons a round of a kind that no worker is left to take, so that it is
+// done in another way.
+func (r *Run) checkTakers() {
+	switch open := r.rounds.open; {
+	case open == nil || open.covered:
+	case open.task == schedule.Evaluate && !r.fleet.canEvaluate(), open.task == schedule.StepLocally && !r.fleet.anyTakes(open.task):
+		r.rounds.abandon()
+	case open.task == schedule.Evaluate && !r.fleet.anyTakes(schedule.StepLocally):
+		r.feeder.excuse(open.task) // Those who could not take local steps are all that is left.
+	}
 }
 
 // roundCovered acts on a round whose results are all in.
@@ -46,7 +67,11 @@ func (r *Run) roundFailed() {
 	switch {
 	case open == nil: // An earlier action has ended the run.
 	case !errors.Is(open.fault, errNotFinite):
-		r.fail(fmt.Errorf("step %d failed on every worker; %s", r.model.Step+1, status.PrintableLines(fmt.Sprint(open.fault))))
+		what := fmt.Sprintf("step %d", r.model.Step+1)
+		if open.task == schedule.Evaluate {
+			what = fmt.Sprintf("the evaluation of step %d", r.model.Step)
+		}
+		r.fail(fmt.Errorf("%s failed on every worker; %s", what, status.PrintableLines(fmt.Sprint(open.fault))))
 	case open.task == schedule.Evaluate:
 		r.evaluationNotFinite()
 	default:
@@ -54,7 +79,7 @@ func (r *Run) roundFailed() {
 	}
 }
 
-// step turns a covered round into a step of the model.
+// step turns a covered round into a step of the model, or into its local steps.
 func (r *Run) step(rd *round) {
 	covered, g := r.clock.Now(), &r.progress
 	loss := rd.reportedLoss
@@ -65,12 +90,15 @@ func (r *Run) step(rd *round) {
 		r.diverged(err)
 		return
 	}
-	seconds := rd.seconds(covered, r.history.pace)
-	steps, rate := r.plan.Next(*g, recipe.Round{Samples: rd.samples, Seconds: seconds, Pace: r.history.pace}, r.model.epoch())
-	r.fleet.chooseCodecs(rd.size)
+	seconds := rd.seconds(covered, r.feeder.pace)
+	update := learner.Update{LocalSteps: len(rd.rates), Momentum: rd.shape.Outer, Codec: r.fleet.codecs.downlink}
+	steps := g.Steps
+	if update.LocalSteps == 0 {
+		steps, update.Rate = r.plan.Next(*g, recipe.Round{Samples: rd.samples, Seconds: seconds, Pace: r.history.pace}, r.model.epoch())
+	}
 	r.feeder.restSlowLinks(rd.number, seconds)
-	deltaBytes, err := r.feeder.sendDelta(g.Step+1, func(out *wire.Writer) (int64, uint64, error) {
-		plain, err := r.model.Update(rate, r.fleet.codecs.downlink, out)
+	deltaBytes, err := r.feeder.sendDelta(g.Step+rd.steps(), func(out *wire.Writer) (int64, uint64, error) {
+		plain, err := r.model.Update(update, out)
 		return plain, r.model.Checksum, err
 	})
 	if err != nil { // The weights are now neither of this step nor of the last.
@@ -85,19 +113,32 @@ func (r *Run) step(rd *round) {
 	r.claim()
 
 	now := r.clock.Now()
-	seconds = rd.seconds(now, r.history.pace)
-	g.Step, g.Steps, g.Loss, g.Rate = r.model.Step, steps, loss, rate
+	seconds = rd.seconds(now, r.feeder.pace)
+	// Each step has a line. Those of one round share its loss and its time, and the last has its bytes.
+	line := rundir.Line{Loss: loss, Samples: rd.samples / rd.steps(), Seconds: seconds / float64(rd.steps()), LearningRate: update.Rate}
+	for i := range rd.steps() {
+		r.writeLine()
+		line.Step = g.Step + i + 1
+		if update.LocalSteps > 0 {
+			line.LearningRate = float64(rd.rates[i])
+		}
+		if line.Step == r.model.Step {
+			line.GradientBytes, line.DeltaBytes = rd.bytes, deltaBytes
+		}
+		r.history.addStep(line)
+		r.evaluation.line = new(line)
+	}
+	g.Step, g.Steps, g.Loss, g.Rate = r.model.Step, steps, loss, line.LearningRate
 	g.Position += rd.leased
 	g.Samples += rd.samples
 	g.TrainSeconds += seconds
 	r.fleet.ledger.credit(rd.shares, rd.samples)
-	line := rundir.Line{Step: g.Step, Loss: loss, Samples: rd.samples, Seconds: seconds, LearningRate: rate, GradientBytes: rd.bytes, DeltaBytes: deltaBytes}
-	r.history.addStep(line)
 	r.history.addRound(status.Round{Step: g.Step, Seconds: seconds, OptimizerSeconds: (now - covered).Seconds(), Lanes: rd.lanes})
-	r.feeder.pace = r.history.pace
+	r.shaper.observe(rd, seconds)
+	r.feeder.pace = r.history.pace * float64(rd.steps())
 	r.announceProgress()
 
-	r.evaluation.line, r.evaluation.due = &line, r.wantsEvaluation()
+	r.evaluation.due = r.wantsEvaluation()
 	if !r.evaluation.due {
 		r.writeLine()
 	}

@@ -25,8 +25,9 @@ type Checkpoint struct {
 	State    json.RawMessage
 	Sections [][]byte
 
-	// Files are small ones that are replaced with each checkpoint, by their names in
-	// the run's folder.
+	// Files are small ones that are replaced after each checkpoint, by their names in the
+	// run's folder. There is one copy of each, which is not rolled back, so what must
+	// match the step belongs in State.
 	Files map[string][]byte
 
 	Summary status.Summary
@@ -108,8 +109,8 @@ func (s *Store) prune(keep int, lastGood int64) (removed bool) {
 	return removed
 }
 
-// removeSetAside removes the files with that suffix for whose first paths outdated
-// holds, and reports whether it removed any.
+// removeSetAside removes the files that were renamed with that suffix and are outdated,
+// and reports whether it removed any. outdated is given a file's path without the suffix.
 func (s *Store) removeSetAside(suffix string, outdated func(path string) bool) (removed bool) {
 	for _, dir := range []string{string(s.checkpoints), s.Root} {
 		entries, _ := os.ReadDir(dir)

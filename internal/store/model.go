@@ -27,7 +27,7 @@ type Result struct {
 	ExportBytes int64
 }
 
-// SaveResult writes the model and the last checkpoint, and then calls done. After a
+// SaveResult writes the last checkpoint and the model, and then calls done. After a
 // failure it may be called again, and does only what is left.
 func (s *Store) SaveResult(r Result, done func(error)) {
 	s.queue.add(func() {
@@ -39,26 +39,28 @@ func (s *Store) SaveResult(r Result, done func(error)) {
 	})
 }
 
-// saveResult writes the model first, since it is the smaller, and what people came for.
+// saveResult writes the checkpoint first, since the model can be made from that, and
+// tries the model even if that fails.
 func (s *Store) saveResult(r Result) error {
-	checkpointBytes := r.size()
-	if s.checkpointStep.Load() == r.Step {
-		checkpointBytes = 0
-	}
 	metricsErr := s.syncMetrics()
+	checkpointErr, needs := s.writeCheckpoint(r.Checkpoint, func() {}), int64(0)
+	if s.checkpointStep.Load() == r.Step { // One that was there already lacks only its evaluation.
+		checkpointErr = nil
+		s.report(s.writeFiles(r.Checkpoint))
+	} else {
+		needs = r.size()
+	}
 	if !s.record.exported {
 		if err := s.export(r); err != nil {
-			return fmt.Errorf("cannot save the model: %w", s.explain(err, r.ExportBytes+checkpointBytes))
+			return fmt.Errorf("cannot save the model: %w", s.explain(err, r.ExportBytes+needs))
 		}
+		s.record.model = &r.Summary
+		s.modelStep.Store(r.Step)
+		s.report(s.markUnfinished())
 	}
-	s.record.model = &r.Summary
-	s.modelStep.Store(r.Step)
-
-	// A checkpoint of this step that is on disk already lacks only its evaluation.
-	if err := s.writeCheckpoint(r.Checkpoint, func() {}); err != nil && checkpointBytes > 0 {
-		return fmt.Errorf("the model is saved, but not the checkpoint that resumes from it: %w", s.explain(err, checkpointBytes))
+	if checkpointErr != nil {
+		return fmt.Errorf("the model is saved, but not the checkpoint that resumes from it: %w", s.explain(checkpointErr, needs))
 	}
-	s.report(s.writeFiles(r.Checkpoint))
 	return metricsErr
 }
 
@@ -91,7 +93,11 @@ func replaceFolder(dir string, whole bool, fill func(dir string) error) error {
 		return err
 	}
 
-	// A folder is no model without its configuration, so that goes last.
+	// A folder is no model without its configuration, so that goes last, and another
+	// model's goes first.
+	if whole {
+		_ = os.Remove(filepath.Join(dir, "config.json"))
+	}
 	fresh, err := os.ReadDir(stage)
 	isConfig := func(e os.DirEntry) int { return strings.Count(e.Name(), "config") }
 	slices.SortStableFunc(fresh, func(a, b os.DirEntry) int { return cmp.Compare(isConfig(a), isConfig(b)) })

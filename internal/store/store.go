@@ -1,11 +1,11 @@
 // Package store keeps a run's folder: its checkpoints, metrics, model and summary.
 // It alone deletes, and it deletes nothing until something newer is on disk.
 //
-// A store changes no file until it is claimed, which a run does with its first step.
-// So a run that cannot even begin leaves the folder as it found it.
+// A store changes no file until it is claimed, which a run does once it has something to
+// keep, as a rule its first step. So a run that cannot even begin leaves the folder as it found it.
 //
 // Reading is done at once, before the claim. Writes are queued and done in order on
-// the store's own goroutine, so no caller waits for the disk.
+// the store's own goroutine, so that only [Store.Flush] and [Store.SaveFrozen] wait for the disk.
 package store
 
 import (
@@ -79,8 +79,8 @@ func (s *Store) Flush() { s.queue.running.Wait() }
 // none. It suits any goroutine.
 func (s *Store) Steps() (model, checkpoint int64) { return s.modelStep.Load(), s.checkpointStep.Load() }
 
-// Load hands the newest whole checkpoint to use, if there is any. Damaged ones before
-// it are reported to skipped. If there are only damaged ones, it fails.
+// Load hands the newest whole checkpoint to use, if there is any. Newer ones that
+// are damaged are reported to skipped. If there are only damaged ones, it fails.
 func (s *Store) Load(use func(*checkpoint.Checkpoint) error, skipped func(error)) error {
 	steps, err := s.checkpoints.Steps()
 	if err != nil {
@@ -165,7 +165,12 @@ func (s *Store) setAsideEarlierRun() error {
 		err = errors.Join(err, setAside(s.checkpoints.Path(step), replacedSuffix))
 	}
 	for _, name := range append([]string{filepath.Join(rundir.Checkpoints, rundir.Frozen)}, runFiles...) {
-		err = errors.Join(err, setAside(s.Path(name), replacedSuffix))
+		// A run that never saved anything must not displace the files of the one that it replaced.
+		if _, missing := os.Stat(s.Path(name) + replacedSuffix); missing == nil && len(steps) == 0 {
+			err = errors.Join(err, os.RemoveAll(s.Path(name)))
+		} else {
+			err = errors.Join(err, setAside(s.Path(name), replacedSuffix))
+		}
 	}
 	s.record = record{}
 	s.modelStep.Store(0)

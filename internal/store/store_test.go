@@ -130,6 +130,27 @@ func TestOverwrittenRunGoesOnlyWhenSomethingNewerIsSaved(t *testing.T) {
 	s.wantFiles(rundir.Model, rundir.Weights)
 }
 
+func TestOverwritingTwiceKeepsTheFirstRunAndCreditsNobodyWithItsModel(t *testing.T) {
+	s := claimed(t)
+	s.report(s.saveResult(10, nil, rundir.Weights))
+	s.Write(rundir.Job, []byte("first"))
+	s.summary(status.Finished, 10)
+	for range 2 {
+		s.reopen()
+		s.Claim(Claim{Job: []byte("later"), Afresh: true, ForeignModel: true})
+	}
+	s.Flush()
+	if job, _ := os.ReadFile(s.Path(rundir.Job + replacedSuffix)); string(job) != "first" {
+		t.Errorf("the job that is set aside is %q", job)
+	}
+	s.save(99, 5)
+	s.summary(status.Stopped, 5)
+	s.reopen()
+	if model, _ := s.Steps(); model != 0 {
+		t.Errorf("the other run's model is taken for step %d of this one", model)
+	}
+}
+
 func TestFailedExportKeepsTheModelAndItsSummary(t *testing.T) {
 	s := claimed(t)
 	s.report(s.saveResult(10, nil, rundir.Weights, "notes"))
@@ -143,8 +164,8 @@ func TestFailedExportKeepsTheModelAndItsSummary(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 	s.wantFiles(rundir.Model, rundir.Weights+" notes")
-	s.wantFiles(rundir.Checkpoints, "30")
-	if got := s.summary(status.Failed, 35); got.Steps != 10 || got.EvalStep != 10 || got.ModelStep != 10 || got.CheckpointStep != 30 {
+	s.wantFiles(rundir.Checkpoints, "35")
+	if got := s.summary(status.Failed, 35); got.Steps != 10 || got.EvalStep != 10 || got.ModelStep != 10 || got.CheckpointStep != 35 {
 		t.Errorf("the summary is %+v", got)
 	}
 

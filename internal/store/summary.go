@@ -28,21 +28,26 @@ func (r *record) claim(c Claim) {
 }
 
 func (s *Store) readSummary() {
-	summary := new(status.Summary)
-	if s.ReadJSON(rundir.Summary, summary) != nil {
+	var file struct {
+		status.Summary
+		ModelStep *int64 `json:"model_step"`
+	}
+	if s.ReadJSON(rundir.Summary, &file) != nil {
 		return
 	}
-	s.record.summary = summary
+	s.record.summary = &file.Summary
 	if weights, err := os.Stat(s.Path(rundir.Model, rundir.Weights)); err != nil || weights.Size() == 0 {
 		return
 	}
 	// The first release gave no model_step. It wrote a model whenever it ended well.
-	step := summary.ModelStep
-	if state := status.State(summary.State); state == status.Finished || state == status.Stopped {
-		step = summary.Steps
+	var step int64
+	if file.ModelStep != nil {
+		step = *file.ModelStep
+	} else if file.State != string(status.Failed) && file.Counts[status.CountFailedSave] == 0 {
+		step = file.Steps
 	}
 	if step > 0 {
-		s.record.model = summary
+		s.record.model = &file.Summary
 		s.modelStep.Store(step)
 	}
 }
@@ -73,7 +78,7 @@ func (s *Store) describeDisk(now status.Summary) status.Summary {
 	return now
 }
 
-// markUnfinished keeps the summary of an earlier ending from passing for this run's.
+// markUnfinished keeps an earlier summary from passing for that of what is now on disk.
 // A run that has never ended has no summary.
 func (s *Store) markUnfinished() error {
 	if s.record.summary == nil {

@@ -19,7 +19,8 @@ func openText(ctx context.Context, o Options, d *Data) error {
 		o.Tokenizer = tokenizer.Bytes()
 	}
 	if o.Vocab == 0 && o.Tokenizer.IsBytes() {
-		if o.Vocab, err = neededVocab(ctx, slices.Concat(trainFiles, heldFiles), o.Tokenizer.VocabSize()); err != nil {
+		o.Vocab, err = neededVocab(ctx, slices.Concat(trainFiles, heldFiles), o.Tokenizer.VocabSize())
+		if err != nil {
 			return err
 		}
 	} else if o.Vocab == 0 {
@@ -32,7 +33,8 @@ func openText(ctx context.Context, o Options, d *Data) error {
 
 	var train, held part
 	if trainFiles != nil {
-		if train, err = d.openPart(ctx, o, trainFiles); err != nil {
+		train, err = d.openPart(ctx, o, trainFiles)
+		if err != nil {
 			return err
 		}
 	}
@@ -47,11 +49,13 @@ func openText(ctx context.Context, o Options, d *Data) error {
 
 	d.Format.Masked = train.hasRecords() || held.hasRecords()
 	if !o.Whole {
-		if d.Train, err = train.set(d.Format, true); err != nil {
+		d.Train, err = train.set(d.Format, true)
+		if err != nil {
 			return err
 		}
 	}
-	if d.Eval, err = held.set(d.Format, false); err != nil {
+	d.Eval, err = held.set(d.Format, false)
+	if err != nil {
 		return err
 	}
 	d.Fingerprint = digest(hashedFormat(d.Format), train.identity(), held.identity())
@@ -73,7 +77,8 @@ func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, er
 	}
 	train, held = ownSplit(train)
 	if o.EvalPath != "" {
-		if _, held, err = listText(ctx, o.EvalPath); err != nil {
+		_, held, err = listText(ctx, o.EvalPath)
+		if err != nil {
 			return nil, nil, err
 		}
 	} else if held != nil {
@@ -85,7 +90,8 @@ func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, er
 
 // listText returns all the files at path, and those that a language model reads.
 func listText(ctx context.Context, path string) (all, usable []file, err error) {
-	if all, err = list(ctx, path); err != nil {
+	all, err = list(ctx, path)
+	if err != nil {
 		return nil, nil, err
 	}
 	usable = filter(all, func(f file) bool { return f.kind != kindUnknown && !f.kind.isTable() })

@@ -3,8 +3,6 @@ package recipe
 import (
 	"cmp"
 	"math"
-
-	"github.com/swarm/swarm/internal/train/optim"
 )
 
 // MaxSteps is the most in a run, since REGISTER_ACK counts them in 32 bits.
@@ -41,17 +39,48 @@ func (p Plan) Next(g Progress, round Round, epoch int64) (steps int64, rate floa
 	default:
 		steps = p.Steps
 	}
+	limit := p.sampleCap(epoch)
+	steps = min(steps, stepsWith(math.Ceil((limit-float64(g.Samples))/float64(round.Samples))))
 	done := float64(g.Step+1) / float64(steps)
-	if p.Duration > 0 && done < 1 {
-		// The estimate of the steps moves with the fleet, so the rate follows the clock.
-		done = (g.TrainSeconds + round.Seconds) / p.Duration.Seconds()
+	// The estimate of the steps moves with the fleet, so the rate follows the goal itself.
+	switch samples := float64(g.Samples + round.Samples); {
+	case done == 1:
+	case p.Duration > 0:
+		done = max((g.TrainSeconds+round.Seconds)/p.Duration.Seconds(), samples/limit)
+	case p.Epochs > 0 && p.GlobalBatch == AutoBatch:
+		done = samples / p.epochSamples(epoch)
 	}
-	return steps, optim.Rate(p.LR, done)
+	return steps, p.Optimizer.Rate(p.LR, done)
+}
+
+// Rates returns the learning rates of the local steps that follow g, each of which should
+// take pace seconds, and the steps that the run is expected to have. There are fewer than
+// the shape's at the end of the run.
+func (p Plan) Rates(g Progress, s Shape, pace float64, epoch int64) (steps int64, rates []float32) {
+	for len(rates) < s.LocalSteps && (len(rates) == 0 || g.Step < steps) {
+		var rate float64
+		steps, rate = p.Next(g, Round{Samples: int64(s.Batch), Seconds: pace}, epoch)
+		rates = append(rates, float32(rate))
+		g.Step++
+		g.Samples += int64(s.Batch)
+		g.TrainSeconds += pace
+	}
+	return steps, rates
+}
+
+// sampleCap returns the samples after which the run ends, whatever its goal.
+func (p Plan) sampleCap(epoch int64) float64 {
+	if p.MaxEpochs == 0 {
+		return math.Inf(1)
+	}
+	return math.Ceil(p.MaxEpochs * float64(epoch))
 }
 
 // Reached reports whether the goal is met.
 func (p Plan) Reached(g Progress, epoch int64) bool {
 	switch {
+	case g.Step > 0 && float64(g.Samples) >= p.sampleCap(epoch):
+		return true
 	case p.Duration > 0:
 		return g.Step > 0 && g.Step >= g.Steps
 	case p.Epochs > 0:

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/train/optim"
 )
@@ -22,7 +23,12 @@ const (
 	FleetBatch = -1
 	// ProfileBatch makes each step the sum of its workers' quotas.
 	ProfileBatch = 0
+	// AutoBatch follows the fleet and the goal, from round to round.
+	AutoBatch = -2
 )
+
+// AutoSteps, as LocalSteps, follows the fleet and its links, and may be synchronous.
+const AutoSteps = -1
 
 // A Goal is how long to train. At most one field is set.
 type Goal struct {
@@ -36,14 +42,20 @@ type Choices struct {
 	Goal
 	LR          float64
 	GlobalBatch int
+	Optimizer   optim.Kind
+	LocalSteps  int
 }
 
 // A Request is a command's word on how to train.
 type Request struct {
 	Spec      modelspec.Spec
 	Seed      uint64
-	Optimizer optim.Kind
-	ByProfile bool // The schedule sets the global batch.
+	EpochSize int64 // the samples in one pass over the data, if that is known
+	ByProfile bool  // The schedule sets the global batch.
+
+	// Repeatable says that the schedule or the codec was named, so nothing follows from timing.
+	// CoarseCodec says that the codec is one that Muon's gradients do not bear.
+	Repeatable, CoarseCodec bool
 
 	Asked, Defaults Choices
 }
@@ -61,9 +73,15 @@ type Plan struct {
 	Spec        modelspec.Spec `json:"spec"`
 	Seed        uint64         `json:"seed,string"`
 	Optimizer   optim.Kind     `json:"optimizer"`
-	LR          float64        `json:"lr"`
+	LR          float64        `json:"lr"` // It is 0 until swarm has chosen it, at the first round.
 	GlobalBatch int            `json:"global_batch"`
-	Goal                       // It may change on resuming.
+	Goal                       // It may change on resuming, and so may LocalSteps.
+	LocalSteps  int            `json:"local_steps,omitempty"` // 0 and 1 are synchronous.
+
+	// BaseBatch is an AutoBatch where the steps are fixed. MaxEpochs, unless it is 0, ends
+	// the run before its goal.
+	BaseBatch int     `json:"base_batch,omitempty"`
+	MaxEpochs float64 `json:"max_epochs,omitempty"`
 
 	Diverged bool `json:"diverged,omitempty"` // LR may then change too.
 
@@ -74,7 +92,15 @@ type Plan struct {
 }
 
 // New returns the plan of a new run.
-func (r Request) New() Plan { return r.plan(Plan{}, r.Defaults) }
+func (r Request) New() Plan {
+	var p Plan
+	c := r.choose()
+	if r.fitted(c.Optimizer) {
+		p.BaseBatch = r.Defaults.GlobalBatch
+		p.MaxEpochs = usefulEpochs(float64(r.Spec.Layout().Len(engine.Trained)), float64(r.EpochSize)*float64(r.Spec.Format.Context))
+	}
+	return r.plan(p, c)
+}
 
 // Resume returns the plan that carries on from an earlier one, or says why it is
 // another job. Choices that were left out keep the earlier values.
@@ -82,9 +108,9 @@ func (r Request) Resume(earlier Plan) (Plan, error) {
 	if earlier.Version != version {
 		return Plan{}, errors.New("was written by a newer swarm; use that one")
 	}
-	p := r.plan(earlier, Choices{earlier.Goal, earlier.LR, cmp.Or(earlier.GlobalBatch, r.Defaults.GlobalBatch)})
+	p := r.plan(earlier, Choices{earlier.Goal, earlier.LR, cmp.Or(earlier.GlobalBatch, r.Defaults.GlobalBatch), earlier.Optimizer, earlier.LocalSteps})
 	if p.GlobalBatch == FleetBatch {
-		p.GlobalBatch = cmp.Or(earlier.GlobalBatch, FleetBatch)
+		p.GlobalBatch = cmp.Or(max(earlier.GlobalBatch, 0), FleetBatch)
 	}
 	if difference := earlier.diff(p); difference != "" {
 		return p, fmt.Errorf("holds a different job: %s; give the same flags to resume it, another --out to start anew, or --overwrite to replace it", difference)
@@ -95,8 +121,12 @@ func (r Request) Resume(earlier Plan) (Plan, error) {
 func (r Request) plan(earlier Plan, fallback Choices) Plan {
 	p := Plan{
 		Version: version, ID: cmp.Or(earlier.ID, rand.Text()), Epoch: earlier.Epoch + 1, WithOverwrite: earlier.WithOverwrite, Overwrote: earlier.Overwrote,
-		Spec: r.Spec, Seed: r.Seed, Optimizer: r.Optimizer, Goal: cmp.Or(r.Asked.Goal, fallback.Goal),
+		Spec: r.Spec, Seed: r.Seed, Optimizer: cmp.Or(r.Asked.Optimizer, fallback.Optimizer), Goal: cmp.Or(r.Asked.Goal, fallback.Goal),
 		LR: cmp.Or(r.Asked.LR, fallback.LR), GlobalBatch: cmp.Or(r.Asked.GlobalBatch, fallback.GlobalBatch),
+		LocalSteps: cmp.Or(r.Asked.LocalSteps, fallback.LocalSteps), BaseBatch: earlier.BaseBatch, MaxEpochs: earlier.MaxEpochs,
+	}
+	if r.Asked.Steps > 0 || r.Asked.Epochs > 0 { // What a command names, it gets.
+		p.MaxEpochs = 0
 	}
 	if r.ByProfile {
 		p.GlobalBatch = ProfileBatch
@@ -120,10 +150,12 @@ func (p Plan) diff(now Plan) string {
 		return differs("seed", p.Seed, now.Seed)
 	case p.Optimizer != now.Optimizer:
 		return differs("optimizer", p.Optimizer, now.Optimizer)
-	case p.LR != now.LR && !p.Diverged:
+	case p.LR != now.LR && p.LR != 0 && !p.Diverged:
 		return differs("lr", p.LR, now.LR)
 	case (p.GlobalBatch == ProfileBatch) != (now.GlobalBatch == ProfileBatch):
 		return "only one of the two has --schedule profile, which sets the global batch"
+	case p.GlobalBatch == AutoBatch && now.GlobalBatch != AutoBatch:
+		return "swarm chooses its --global-batch"
 	case p.GlobalBatch != now.GlobalBatch:
 		return differs("global-batch", p.GlobalBatch, now.GlobalBatch)
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/swarm/swarm/internal/train/optim"
 )
 
-var request = Request{Optimizer: optim.AdamW, Defaults: Choices{Goal{Steps: 100}, 1e-3, 32}}
+var request = Request{Defaults: Choices{Goal: Goal{Steps: 100}, LR: 1e-3, GlobalBatch: 32}}
 
 func TestResumingKeepsWhatIsLeftOutAndRefusesAnotherJob(t *testing.T) {
 	first := request
-	first.Asked = Choices{Goal{Duration: time.Hour}, 0.5, 8}
+	first.Asked = Choices{Goal: Goal{Duration: time.Hour}, LR: 0.5, GlobalBatch: 8}
 	earlier := first.New()
 	p, err := request.Resume(earlier)
 	if err != nil || p.Goal != earlier.Goal || p.LR != 0.5 || p.GlobalBatch != 8 || p.ID != earlier.ID || p.Epoch != earlier.Epoch+1 || first.New().ID == p.ID {
@@ -24,7 +24,7 @@ func TestResumingKeepsWhatIsLeftOutAndRefusesAnotherJob(t *testing.T) {
 		"--seed":             func(r *Request) { r.Seed = 1 },
 		"--lr":               func(r *Request) { r.Asked.LR = 0.1 },
 		"--global-batch":     func(r *Request) { r.Asked.GlobalBatch = 9 },
-		"--optimizer":        func(r *Request) { r.Optimizer = optim.SGD },
+		"--optimizer":        func(r *Request) { r.Asked.Optimizer = optim.SGD },
 		"--schedule profile": func(r *Request) { r.ByProfile = true },
 	} {
 		other := request
@@ -35,7 +35,7 @@ func TestResumingKeepsWhatIsLeftOutAndRefusesAnotherJob(t *testing.T) {
 	}
 
 	lower := request
-	lower.Asked = Choices{Goal{Steps: 5}, 0.1, FleetBatch}
+	lower.Asked = Choices{Goal: Goal{Steps: 5}, LR: 0.1, GlobalBatch: FleetBatch}
 	earlier.Diverged = true
 	if p, err := lower.Resume(earlier); err != nil || p.LR != 0.1 || p.GlobalBatch != 8 || p.Diverged || lower.Repeats(earlier) {
 		t.Errorf("after a divergence it resumes as %+v, %v", p, err)
@@ -55,7 +55,7 @@ func train(p Plan, pace func(Progress) float64) (g Progress, rates []float64) {
 
 func TestEachGoalEndsAtItsFloor(t *testing.T) {
 	for goal, want := range map[Goal]int64{{Steps: 40}: 40, {Epochs: 2}: 19, {Duration: time.Minute}: 120} {
-		g, rates := train(Plan{Goal: goal, LR: 1}, func(Progress) float64 { return 0.5 })
+		g, rates := train(Plan{Goal: goal, LR: 1, Optimizer: optim.AdamW}, func(Progress) float64 { return 0.5 })
 		if last := rates[len(rates)-1]; g.Step != want || math.Abs(last-0.1) > 1e-9 {
 			t.Errorf("%+v ends after %d steps, want %d, at rate %v", goal, g.Step, want, last)
 		}
@@ -63,7 +63,7 @@ func TestEachGoalEndsAtItsFloor(t *testing.T) {
 }
 
 func TestRateDoesNotJumpWhenThePaceDoes(t *testing.T) {
-	g, rates := train(Plan{Goal: Goal{Duration: 100 * time.Second}, LR: 1}, func(g Progress) float64 {
+	g, rates := train(Plan{Goal: Goal{Duration: 100 * time.Second}, LR: 1, Optimizer: optim.AdamW}, func(g Progress) float64 {
 		if g.TrainSeconds > 30 && g.TrainSeconds < 60 { // Most of the fleet is away.
 			return 0.5
 		}

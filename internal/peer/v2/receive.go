@@ -10,6 +10,7 @@ import (
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/wire"
@@ -137,6 +138,9 @@ func (l *Link) ready() error {
 	}
 	if e.Batch < 1 || e.Batch > handshake.MaxBatch || e.Engine.MinBatch > e.Batch || !(e.Speed > 1e-6 && e.Speed < 1e12) {
 		return peer.Breach(fmt.Sprintf("it claims batch %d at %g samples/s", e.Batch, e.Speed))
+	}
+	for _, capability := range e.Declines {
+		e.NoRoomFor |= tasks[capability] &^ schedule.Train
 	}
 	l.Post(e)
 	return nil

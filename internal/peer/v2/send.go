@@ -64,6 +64,9 @@ func (l *Link) leaseParcel(o peer.Lease) link.Parcel {
 		if err != nil {
 			return err
 		}
+		if len(o.Rates) > 0 {
+			return w.Write(&wire.LocalLease{Lease: o.Lease, Optimizer: string(o.Optimizer), Momentum: o.Momentum, Rates: o.Rates})
+		}
 		return w.Write(&o.Lease)
 	}}
 }

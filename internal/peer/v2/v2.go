@@ -14,14 +14,15 @@ import (
 	"github.com/swarm/swarm/wire"
 )
 
-// A worker pulses this often while it is busy, or less often in a fleet so large that
-// this is under a millisecond for each of its workers.
+// A worker pulses this often while it is busy. Past the hundredth worker, the nth pulses
+// every n milliseconds, so that a large fleet does not flood the coordinator.
 const pulseEvery = 100 * time.Millisecond
 
 // tasks says which kind of lease each capability stands for.
 var tasks = map[handshake.Capability]schedule.Task{
-	handshake.CanTrain:    schedule.Train,
-	handshake.CanEvaluate: schedule.Evaluate,
+	handshake.CanTrain:       schedule.Train,
+	handshake.CanEvaluate:    schedule.Evaluate,
+	handshake.CanStepLocally: schedule.StepLocally,
 }
 
 // A Link is a [peer.Link] that speaks protocol version 2.

@@ -10,13 +10,14 @@ type Capability string
 const (
 	CanTrain       Capability = "train"       // leases that ask for a gradient
 	CanEvaluate    Capability = "evaluate"    // leases that ask for a held-out loss
+	CanStepLocally Capability = "local_steps" // leases that ask for several optimizer steps
 	CanPulse       Capability = "pulse"       // see [Welcome.Pulse]
 	CanFingerprint Capability = "fingerprint" // see [Ready.Script]
 )
 
 // Capabilities returns those of this build.
 func Capabilities() []Capability {
-	return []Capability{CanTrain, CanEvaluate, CanPulse, CanFingerprint}
+	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint}
 }
 
 // Can reports whether the worker has a capability. The first release names none,

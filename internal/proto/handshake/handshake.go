@@ -74,6 +74,9 @@ type Welcome struct {
 	// Feedback says that leases may ask for error feedback, which takes memory.
 	Feedback bool `json:"feedback,omitempty"`
 
+	// LocalSteps says that leases may ask for local steps, which take memory too.
+	LocalSteps bool `json:"local_steps,omitempty"`
+
 	Samples int64 `json:"samples,omitempty"` // that the run has credited to this name so far
 	Over    bool  `json:"over,omitempty"`    // the run has ended, and the worker is about to be sent home
 }
@@ -88,6 +91,9 @@ type Ready struct {
 
 	// Script is nil unless a script defines the model. A release's worker sends none.
 	Script *fingerprint.Script `json:"script,omitempty"`
+
+	// Declines lists capabilities that the worker has named, but has no memory to use in this job.
+	Declines []Capability `json:"declines,omitempty"`
 
 	Warnings []string `json:"warnings,omitempty"`
 

@@ -57,17 +57,20 @@ func Write(write func(wire.Message) error, set dataset.Set, n int, number func(i
 	for i := range n {
 		number := number(i)
 		if !o.NumbersOnly {
-			if b.record, err = set.Append(b.record[:0], number); err != nil {
+			b.record, err = set.Append(b.record[:0], number)
+			if err != nil {
 				return fmt.Errorf("%w at sample %d: %w", ErrUnreadable, number, err)
 			}
 		}
 		b.frame = binary.AppendUvarint(binary.AppendUvarint(b.frame, uint64(number)), uint64(len(b.record)))
-		if b.frame = append(b.frame, b.record...); len(b.frame) < frameBytes && i < n-1 {
+		b.frame = append(b.frame, b.record...)
+		if len(b.frame) < frameBytes && i < n-1 {
 			continue
 		}
 		m := &wire.Samples{Data: b.frame}
 		if o.Zstd && len(b.frame) >= worthPacking {
-			if b.packed = encoder().EncodeAll(b.frame, b.packed[:0]); len(b.packed) < len(b.frame) {
+			b.packed = encoder().EncodeAll(b.frame, b.packed[:0])
+			if len(b.packed) < len(b.frame) {
 				m.Zstd, m.Data = true, b.packed
 			}
 		}
@@ -101,7 +104,8 @@ func (p *Pile) Add(m *wire.Samples) (err error) {
 		if p.unpacked == nil {
 			p.unpacked = make([]byte, MaxFrame(p.Format))
 		}
-		if data, err = decoder().DecodeAll(m.Data, p.unpacked[:0]); err != nil {
+		data, err = decoder().DecodeAll(m.Data, p.unpacked[:0])
+		if err != nil {
 			return fmt.Errorf("%w: %w", errMalformed, err)
 		}
 	}
@@ -133,7 +137,8 @@ func (p *Pile) Take(n int, own dataset.Set) ([]engine.Sample, error) {
 		data = data[a+b+len(record):]
 		if own != nil {
 			var err error
-			if p.record, err = own.Append(p.record[:0], int64(number)); err != nil {
+			p.record, err = own.Append(p.record[:0], int64(number))
+			if err != nil {
 				return nil, err
 			}
 			record = p.record

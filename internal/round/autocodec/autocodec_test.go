@@ -28,18 +28,17 @@ func TestPickPrefersExactnessAndDoesNotFlap(t *testing.T) {
 }
 
 func TestDownlinkSuitsThoseWhomTheRoundWaitsFor(t *testing.T) {
-	exact, lowbit := compress.Codec{Kind: compress.None}, compress.Codec{Kind: compress.LowBit}
-	rule := Rule{Uplinks: []compress.Codec{exact, lowbit}, Downlinks: []compress.Codec{exact, lowbit}, Values: 1e6}
+	rule := Rule{Uplinks: []compress.Codec{exact, lowBit}, Downlinks: []compress.Codec{exact, lowBit}, Values: 1e6}
 	link := func(nanosecondsPerByte float64) *Link {
 		meter := Meter{rate: 1e9 / nanosecondsPerByte}
 		return &Link{Up: meter, Down: meter}
 	}
-	for policy, want := range map[schedule.Policy]compress.Codec{schedule.Balanced: exact, schedule.Profile: lowbit} {
+	for policy, want := range map[schedule.Policy]compress.Codec{schedule.Balanced: exact, schedule.Profile: lowBit} {
 		sched, near, far := schedule.New(policy), link(0.1), link(1e4)
 		sched.Join(1, schedule.Member{Tasks: schedule.Train, Speed: 100})
 		sched.Join(2, schedule.Member{Tasks: schedule.Train, Speed: 100})
 		got := rule.Choose(sched, 32, map[schedule.WorkerID]*Link{1: near, 2: far}, exact)
-		if got != want || near.Uplink != exact || far.Uplink != lowbit {
+		if got != want || near.Uplink != exact || far.Uplink != lowBit {
 			t.Errorf("%s: the downlink is %v, and the uplinks %v and %v", policy, got.Kind, near.Uplink.Kind, far.Uplink.Kind)
 		}
 	}

@@ -33,7 +33,7 @@ func TestMeterIsNotFooledByBurstsAndFollowsChange(t *testing.T) {
 	steady(20e3, 3*time.Millisecond, 100e6, 200e6) // is not held against it for good
 }
 
-var autoCodecs = []compress.Codec{{Kind: compress.None}, {Kind: compress.FP16}, {Kind: compress.LowBit}}
+var autoCodecs = Auto(Gradients, 0).Uplinks
 
 // trainOver returns how long 3,000 steps take over a link whose router passes the
 // first 16 kB of a transfer at once, and the share of transfers that were lowbit.

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -11,29 +12,26 @@ const maxDeltas = 512
 // A delta brings a replica to its step.
 type delta struct {
 	Replica
-	exact bool // It brings any earlier replica there, and not just the last.
+	from  int64 // the step that it starts from
+	exact bool  // It brings any earlier replica there, and not just the last.
 
 	// These and the checksum are known once the delta has been written.
 	size    int64
 	endedAt time.Duration
 }
 
-// A log is the latest deltas, of consecutive steps. Only the first can be exact,
+// A log is the latest deltas, each starting where the last ended. Only the first can be exact,
 // since an exact one stands for all before it.
 type log []*delta
 
 // since returns the deltas that bring an older replica up to date, or nil if the log
 // no longer can.
 func (l log) since(step int64) log {
-	switch {
-	case len(l) == 0 || step == NoReplica:
+	if len(l) == 0 || step == NoReplica || step < l[0].from && !l[0].exact {
 		return nil
-	case l[0].Step <= step+1:
-		return l[step+1-l[0].Step:]
-	case l[0].exact:
-		return l
 	}
-	return nil
+	first, _ := slices.BinarySearchFunc(l, step+1, func(d *delta, step int64) int { return cmp.Compare(d.Step, step) })
+	return l[first:]
 }
 
 func (l log) has(r Replica) bool {
@@ -55,13 +53,13 @@ func (s *State) head() int64 {
 	return s.model.Step
 }
 
-// BeginDelta says that the next step's delta is being written. Workers can be
+// BeginDelta says that the delta that leads to step is being written. Workers can be
 // supplied with it at once.
-func (s *State) BeginDelta(exact bool) {
+func (s *State) BeginDelta(step int64, exact bool) {
 	if exact {
 		s.dropOldest(len(s.log))
 	}
-	s.log = append(s.log, &delta{Replica: Replica{Step: s.model.Step + 1}, exact: exact})
+	s.log = append(s.log, &delta{Replica: Replica{Step: step}, from: s.model.Step, exact: exact})
 }
 
 // EndDelta completes the step. The log keeps a snapshot's worth of deltas, beside an

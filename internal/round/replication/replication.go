@@ -166,8 +166,15 @@ func (s *State) Behind(id WorkerID) bool {
 	return f != nil && f.hasEngine && !f.onDemand && f.offered == nil && len(f.unacked) < maxUnacked && f.step != s.head()
 }
 
-// Lag returns how many steps a worker will lack once all that was sent has arrived.
-func (s *State) Lag(id WorkerID) int64 { return s.head() - s.followers[id].step }
+// Lag returns how many deltas a worker will lack once all that was sent has arrived, or
+// more than the log can hold if it needs a snapshot.
+func (s *State) Lag(id WorkerID) int {
+	f := s.followers[id]
+	if deltas := s.log.since(f.step); deltas != nil || f.step == s.head() {
+		return len(deltas)
+	}
+	return maxDeltas + 1
+}
 
 // Chased returns how many snapshots' worth a worker has been sent since it was last up to date.
 func (s *State) Chased(id WorkerID) float64 { return float64(s.followers[id].chased) / float64(s.size) }

@@ -24,7 +24,7 @@ func newScript(t *testing.T, frozen bool) *script {
 func at(step int64) Replica { return Replica{step, uint64(step)} }
 
 func (s *script) step(size int64) {
-	s.BeginDelta(size == modelBytes)
+	s.BeginDelta(s.head()+1, size == modelBytes)
 	s.EndDelta(s.now, size, uint64(s.head()))
 }
 
@@ -107,6 +107,19 @@ func TestLogHoldsASnapshotsWorthBesideAnExactDelta(t *testing.T) {
 	s.want(1, "free-delta:1 delta:2 delta:3 delta:4") // The exact one stands for those before it.
 	s.step(40)
 	s.want(2, "free-delta:2 free-delta:3 wanted")
+}
+
+func TestDeltaMayCoverSeveralSteps(t *testing.T) {
+	s := newScript(t, false)
+	for _, step := range []int64{8, 9, 30} {
+		s.BeginDelta(step, false)
+		s.EndDelta(s.now, 10, uint64(step))
+	}
+	s.Start(1, at(8), false)
+	if lag := s.Lag(1); lag != 2 {
+		t.Errorf("it lacks %d deltas, want 2", lag)
+	}
+	s.want(1, "delta:9 delta:30")
 }
 
 func TestReplicaThatDiffersIsReplaced(t *testing.T) {

@@ -65,7 +65,7 @@ func (s *Scheduler) measureRound(now time.Duration, r *round) {
 	muchSlower := c.count > 0 && len(c.rounds) > 1 && min(took, c.rounds[len(c.rounds)-2]) > 3*c.last.round &&
 		c.elapsed > readingSeconds+3*readingRounds*c.last.round
 	switch {
-	case now < c.readAt+maxBackoff && s.anyWorker(func(w *worker) bool { return w.getsWeights() && !w.arrived }):
+	case now < c.readAt+maxBackoff && s.anyWorker(func(w *worker) bool { return w.getsWeights() && !w.arrived && w.Tasks&r.Task != 0 }):
 		// Its snapshot is no part of a traffic cost.
 	case !muchSlower && (len(c.rounds) < readingRounds || c.elapsed < readingSeconds):
 		return

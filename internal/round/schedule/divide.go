@@ -137,7 +137,8 @@ func (s *Scheduler) Forecast(samples int, overhead func(WorkerID) time.Duration)
 			continue
 		}
 		c := w.train
-		if c.overhead = 0; s.policy == Balanced {
+		c.overhead = 0
+		if s.policy == Balanced {
 			c.overhead = overhead(w.id).Seconds()
 		} else {
 			longest = max(longest, overhead(w.id))

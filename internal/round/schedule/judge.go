@@ -103,7 +103,7 @@ func (s *Scheduler) screen(l *Lease, norm float64) {
 }
 
 func (s *Scheduler) commit(l *Lease) {
-	if w := l.worker; l.Task == Train {
+	if w := l.worker; l.Task != Evaluate {
 		w.score = max(l.score, 0.9*w.score)
 		w.strikes *= strikeFades
 	}
@@ -169,7 +169,7 @@ func (s *Scheduler) judge(now time.Duration) {
 		}
 	}
 	s.Abandon()
-	if s.policy == Balanced && r.Task == Train && !r.interrupted {
+	if s.policy == Balanced && r.Task != Evaluate && !r.interrupted {
 		s.measureRound(now, r)
 	}
 	s.emit(Action{Kind: Finish})

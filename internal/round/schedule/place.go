@@ -50,7 +50,7 @@ func (s *Scheduler) place(now time.Duration) {
 		return
 	case s.policy == Even:
 		s.placeEvenly(now, bids)
-	case s.policy == Profile && first && r.Task == Train && s.Quota() == r.Samples:
+	case s.policy == Profile && first && r.Task != Evaluate && s.Quota() == r.Samples:
 		for i := range bids {
 			bids[i].share = bids[i].worker.Quota
 		}
@@ -62,7 +62,7 @@ func (s *Scheduler) place(now time.Duration) {
 			return
 		}
 		kept := 0.0
-		if first && r.Task == Train {
+		if first && r.Task == Train { // Local steps on a few leftover samples would be mostly noise.
 			kept = reserve(bids, t)
 		}
 		for i := range bids {
@@ -70,7 +70,7 @@ func (s *Scheduler) place(now time.Duration) {
 			b.share = min(b.share, r.MaxLease, max(b.share-int(kept*float64(b.share)), r.minBatch))
 		}
 		s.hand(now, bids)
-		if s.policy == Balanced && first && r.Task == Train {
+		if s.policy == Balanced && first && r.Task != Evaluate {
 			s.review(now, bids, t)
 		}
 	}

@@ -17,6 +17,7 @@ type Work struct {
 	Samples  int
 	MaxLease int // the most samples in a lease that is sized by speed
 	Task     Task
+	Steps    int // that each lease is cut into, under StepLocally
 }
 
 // A segment is a part of a round that no lease begins or ends within. Segments
@@ -66,8 +67,9 @@ type round struct {
 // Open begins a round. None may be open.
 func (s *Scheduler) Open(now time.Duration, work Work) {
 	r := &round{Work: work, minBatch: 1, opened: now, unleased: work.Samples}
-	if work.Task == Train {
-		r.minBatch = min(s.minBatch, work.Samples)
+	if work.Task != Evaluate {
+		r.minBatch = min(s.minBatch*max(work.Steps, 1), work.Samples)
+		s.training = work.Task
 		r.typical, _ = s.typicalScore(nil)
 	}
 	r.MaxLease = max(r.MaxLease, 2*r.minBatch)

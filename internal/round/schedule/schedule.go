@@ -33,8 +33,9 @@ type Task uint8
 
 // The tasks.
 const (
-	Train    Task = 1 << iota // compute a gradient
-	Evaluate                  // compute a held-out loss
+	Train       Task = 1 << iota // compute a gradient
+	Evaluate                     // compute a held-out loss
+	StepLocally                  // take several optimizer steps
 )
 
 // WorkerID names a worker for the life of one link.
@@ -103,6 +104,7 @@ type Action struct {
 type Scheduler struct {
 	policy   Policy
 	minBatch int
+	training Task // of the last round that was no evaluation
 
 	workers   []*worker // in the order they joined; some may have left, and are aside
 	byID      map[WorkerID]*worker
@@ -123,6 +125,7 @@ func New(policy Policy) *Scheduler {
 	return &Scheduler{
 		policy:     policy,
 		minBatch:   1,
+		training:   Train,
 		byID:       make(map[WorkerID]*worker),
 		unanswered: make(map[int64]*Lease),
 		alarm:      Never,

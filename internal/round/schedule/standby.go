@@ -127,6 +127,9 @@ func (s *Scheduler) callReserves(now time.Duration) {
 // bySpeed returns the workers that get weights and those that stand by, the fastest first.
 func (s *Scheduler) bySpeed() (inUse, reserves []*worker) {
 	for _, w := range s.workers {
+		if w.Tasks&s.training == 0 {
+			continue
+		}
 		if w.getsWeights() {
 			inUse = append(inUse, w)
 		} else if w.standby && w.canTakeLease() {

@@ -43,7 +43,8 @@ func (h *Heat) slice(row, column int) (start, end int) {
 func (h *Heat) observe(piece replica.Piece, change []float32) bool {
 	for column := range heatColumns {
 		start, end := h.slice(piece.Tensor, column)
-		if start, end = max(start, piece.Start), min(end, piece.End); start < end {
+		start, end = max(start, piece.Start), min(end, piece.End)
+		if start < end {
 			squares := kernel.SumSquares(change[start-piece.Start : end-piece.Start])
 			if !(squares < maxNorm) {
 				return false

@@ -8,6 +8,7 @@ package learner
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
@@ -20,6 +21,9 @@ import (
 type Model struct {
 	*replica.Map
 	Step int64
+
+	// Averaging says that the last update was of local steps, whose momentum the optimizer holds.
+	Averaging bool
 
 	// The replica: what every worker holds at Step, bit for bit.
 	Weights  []float32
@@ -57,7 +61,7 @@ func New(layout engine.Layout, optimizer optim.Kind) *Model {
 		Weights:   make([]float32, n),
 		Buffers:   make([]byte, layout.Len(engine.Buffer)),
 		master:    make([]float32, n),
-		optimizer: optim.New(optimizer, layout),
+		optimizer: optim.New(optimizer, layout, runtime.GOMAXPROCS(0)),
 		sum:       make([]float32, n),
 		touched:   make([]bool, len(layout)),
 	}

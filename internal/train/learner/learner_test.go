@@ -61,7 +61,7 @@ func TestStepIsTheClippedMeanOverTerms(t *testing.T) {
 				t.Fatal(err, u.Check())
 			}
 		}
-		if _, err := m.Update(1, compress.Codec{}, wire.NewWriter(io.Discard)); err != nil {
+		if _, err := m.Update(Update{Rate: 1}, wire.NewWriter(io.Discard)); err != nil {
 			t.Fatal(err)
 		}
 		last, statistics := m.Weights[len(m.Weights)-1], raw.Slice[float32](m.Buffers)

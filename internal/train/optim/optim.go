@@ -5,11 +5,11 @@
 package optim
 
 import (
-	"math"
 	"slices"
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/raw"
+	"github.com/swarm/swarm/internal/train/muon"
 )
 
 // Kind names an optimizer.
@@ -18,7 +18,8 @@ type Kind string
 // The optimizers.
 const (
 	AdamW Kind = "adamw"
-	SGD   Kind = "sgd" // with momentum, and no weight decay
+	SGD   Kind = "sgd"  // with momentum, and no weight decay
+	Muon  Kind = "muon" // for hidden matrices, with AdamW for the rest
 )
 
 // A method is what makes one kind of optimizer.
@@ -26,11 +27,17 @@ type method struct {
 	kind         Kind
 	secondMoment bool // It keeps two values for each weight, and not one.
 	rule         func(*Optimizer, update)
+	schedule     func(peak, done float64) float64
 }
 
 var kinds = []method{
-	{AdamW, true, (*Optimizer).adamW},
-	{SGD, false, (*Optimizer).sgd},
+	{AdamW, true, (*Optimizer).adamW, cosine},
+	{SGD, false, (*Optimizer).sgd, cosine},
+	{Muon, true, (*Optimizer).muon, trapezoid},
+}
+
+func (k Kind) method() method {
+	return kinds[slices.IndexFunc(kinds, func(m method) bool { return m.kind == k })]
 }
 
 // Names lists the kinds of optimizer.
@@ -41,18 +48,7 @@ func Names() (names []string) {
 	return names
 }
 
-const (
-	maxNorm   = 1
-	warmUp    = 0.05 // of the run
-	finalRate = 0.1  // of the peak
-)
-
-// Rate returns the learning rate once that share of the run is done: a linear
-// warm-up on a cosine decay.
-func Rate(peak, done float64) float64 {
-	done = min(done, 1)
-	return peak * min(done/warmUp, 1) * (finalRate + (1-finalRate)*(1+math.Cos(math.Pi*done))/2)
-}
+const maxNorm = 1
 
 // Clip returns the factor that brings a gradient of that norm within the limit.
 func Clip(norm float64) float64 { return min(1, maxNorm/(norm+1e-6)) }
@@ -65,17 +61,26 @@ type Optimizer struct {
 
 	first, second []float32 // moments, shaped as the weights
 	updates       []int64   // per tensor
+
+	// These are Muon's.
+	hidden     []bool // per tensor
+	orthogonal *muon.Muon
+	matrices   []muon.Tensor
 }
 
 // New returns an optimizer that has taken no step. kind must be one of [Names].
-func New(kind Kind, layout engine.Layout) *Optimizer {
+func New(kind Kind, layout engine.Layout, threads int) *Optimizer {
 	n := layout.Len(engine.Trained)
 	o := &Optimizer{
-		method: kinds[slices.IndexFunc(kinds, func(m method) bool { return m.kind == kind })],
+		method: kind.method(),
 		layout: layout, spans: layout.Spans(), first: make([]float32, n), updates: make([]int64, len(layout)),
 	}
 	if o.secondMoment {
 		o.second = make([]float32, n)
+	}
+	o.hidden = make([]bool, len(layout))
+	if kind == Muon {
+		o.hidden, o.orthogonal = hiddenMatrices(layout), muon.New(threads)
 	}
 	return o
 }
@@ -87,8 +92,9 @@ func (o *Optimizer) Sections() [][]byte {
 
 // A Step is what all tensors share in one update of the model.
 type Step struct {
-	Rate  float64
-	Scale float64 // of the gradient
+	Rate     float64
+	Scale    float64 // of the gradient
+	Momentum float64 // Muon's; 0 is its default
 
 	Weights, Gradient []float32 // of the whole model
 }
@@ -109,4 +115,23 @@ func (o *Optimizer) Apply(step Step, tensor, start, end int) {
 		o.updates[tensor]++
 	}
 	o.rule(o, update{step, tensor, start, end})
+}
+
+// ApplyAll updates every trained tensor but those that are listed, as Apply would. It
+// makes better use of threads.
+func (o *Optimizer) ApplyAll(step Step, except []int) {
+	o.matrices = o.matrices[:0]
+	for i, span := range o.spans {
+		switch {
+		case o.layout[i].Role != engine.Trained || slices.Contains(except, i):
+		case o.hidden[i]:
+			o.updates[i]++
+			o.matrices = append(o.matrices, o.matrix(step, i))
+		default:
+			o.Apply(step, i, span.Start, span.End)
+		}
+	}
+	if len(o.matrices) > 0 {
+		o.orthogonal.StepAll(o.matrices, muonSettings(step))
+	}
 }

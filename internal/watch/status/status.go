@@ -37,6 +37,8 @@ type Run struct {
 	Compress    string `json:"compress"` // as asked for, so perhaps "auto"
 	Downlink    string `json:"downlink"` // the codec in use
 	GlobalBatch int    `json:"global_batch"`
+	Optimizer   string `json:"optimizer"`
+	LocalSteps  int    `json:"local_steps"` // in the latest round; 1 if it was synchronous
 
 	Step             int64   `json:"step"`  // steps done
 	Steps            int64   `json:"steps"` // 0 until a duration is turned into steps

@@ -1,0 +1,123 @@
+package recipe
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/swarm/swarm/internal/compute/model/llama"
+	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/train/optim"
+)
+
+// epoch is the samples in a text of a megabyte.
+const epoch = 15000
+
+func smallLlama(asked Choices) Request {
+	r := request
+	r.Spec = modelspec.Spec{
+		Llama:  &llama.Config{Vocab: 256, Width: 128, Layers: 4, Context: 64, Heads: 4, KVHeads: 4, HeadDim: 32, FeedForward: 352, Tied: true},
+		Format: records.Format{Vocab: 256, Context: 64},
+	}
+	r.Asked, r.EpochSize = asked, epoch
+	return r
+}
+
+func equals(n int, speed, overhead float64) (f Fleet) {
+	for range n {
+		f.Add(speed)
+	}
+	f.Overhead = overhead
+	return f
+}
+
+func TestWhatIsNamedIsKeptAndTheRestIsChosen(t *testing.T) {
+	type recipe struct {
+		optimizer    optim.Kind
+		batch, local int
+	}
+	for name, c := range map[string]struct {
+		change func(*Request)
+		want   recipe
+	}{
+		"nothing":        {func(*Request) {}, recipe{optim.Muon, AutoBatch, AutoSteps}},
+		"a rate":         {func(r *Request) { r.Asked.LR = 1 }, recipe{optim.AdamW, 32, 1}},
+		"Muon, its rate": {func(r *Request) { r.Asked.LR, r.Asked.Optimizer = 1, optim.Muon }, recipe{optim.Muon, AutoBatch, 1}},
+		"a batch":        {func(r *Request) { r.Asked.GlobalBatch = 8 }, recipe{optim.Muon, 8, 1}},
+		"a schedule":     {func(r *Request) { r.Repeatable = true }, recipe{optim.Muon, 32, 1}},
+		"a coarse codec": {func(r *Request) { r.CoarseCodec = true }, recipe{optim.AdamW, 32, 1}},
+		"a base":         {func(r *Request) { r.Spec.Base = "weights" }, recipe{optim.AdamW, 32, 1}},
+		"local steps":    {func(r *Request) { r.Asked.LR, r.Asked.LocalSteps = 1, 4 }, recipe{optim.AdamW, 32, 4}},
+	} {
+		r := smallLlama(Choices{})
+		c.change(&r)
+		p := r.New()
+		resumed, err := smallLlama(Choices{}).Resume(p)
+		if got := (recipe{p.Optimizer, p.GlobalBatch, p.LocalSteps}); got != c.want {
+			t.Errorf("with %s: %+v, want %+v", name, got, c.want)
+		}
+		if got := (recipe{resumed.Optimizer, resumed.GlobalBatch, resumed.LocalSteps}); err == nil && got != c.want {
+			t.Errorf("with %s, it resumes as %+v", name, got)
+		}
+	}
+}
+
+func TestKindOfRoundFollowsTheLink(t *testing.T) {
+	p := smallLlama(Choices{Goal: Goal{Duration: time.Minute}}).New()
+	for name, c := range map[string]struct {
+		sync, local Fleet
+		want        bool
+	}{
+		"two cores on a cable":                 {equals(2, 200, 0.01), equals(2, 200, 0.01), false},
+		"eight Pis on WiFi":                    {equals(8, 25, 2), equals(8, 25, 1.4), true},
+		"one machine behind a slow link":       {equals(1, 200, 0.3), equals(1, 200, 0.2), true},
+		"only a slow worker takes local steps": {equals(4, 200, 0.1), equals(1, 20, 0.1), false},
+		"no worker takes local steps":          {equals(4, 200, 9), Fleet{}, false},
+	} {
+		if got := p.PrefersLocal(c.sync, c.local, epoch, false); got != c.want {
+			t.Errorf("%s: local steps are preferred: %v", name, got)
+		}
+	}
+}
+
+func TestShapeFollowsTheBudgetAndTheFleet(t *testing.T) {
+	shape := func(d time.Duration, f Fleet) Shape {
+		return smallLlama(Choices{Goal: Goal{Duration: d}}).New().Shape(Progress{Step: 50, Steps: 100}, f, true, epoch)
+	}
+	one, longer := shape(36*time.Second, equals(1, 200, 0.02)), shape(144*time.Second, equals(1, 200, 0.02))
+	if one.Batch != 15 || longer.Batch != 31 || one.Outer != 0 {
+		t.Errorf("one worker gets %+v, and for four times as long %+v", one, longer)
+	}
+	pis, slower := shape(time.Minute, equals(8, 25, 1)), shape(time.Minute, equals(8, 25, 4))
+	if pis.Batch < 4*8 || math.Abs(pis.Outer-0.6) > 1e-9 || math.Abs(float64(slower.LocalSteps-2*pis.LocalSteps)) > 1 {
+		t.Errorf("eight get %+v, and on a link four times as slow %+v", pis, slower)
+	}
+
+	mixed := equals(8, 25, 0)
+	if mixed.Add(5000); mixed.Workers > 1.1 {
+		t.Errorf("a GPU beside eight Pis counts as %v workers", mixed.Workers)
+	}
+}
+
+func TestLocalStepsEndWithTheRun(t *testing.T) {
+	for _, goal := range []Goal{{Steps: 95}, {Epochs: 0.1}, {Duration: 10 * time.Second}, {Duration: 100 * time.Hour}} {
+		p := smallLlama(Choices{Goal: goal}).New()
+		p.LR = 1
+		g, shape, last := Progress{}, Shape{Batch: 16, LocalSteps: 30}, float32(0)
+		for !p.Reached(g, epoch) {
+			steps, rates := p.Rates(g, shape, 0.1, epoch)
+			n := int64(len(rates))
+			g = Progress{Step: g.Step + n, Steps: steps, Samples: g.Samples + 16*n, TrainSeconds: g.TrainSeconds + 0.1*float64(n)}
+			last = rates[n-1]
+		}
+		// The last goal is cut short, at the passes that the text bears.
+		want := map[Goal]int64{{Steps: 95}: 95, {Epochs: 0.1}: 94, {Duration: 10 * time.Second}: 100}[goal]
+		if want == 0 {
+			want = int64(math.Ceil(p.MaxEpochs * epoch / 16))
+		}
+		if g.Step != want || last > 0.01 || p.MaxEpochs > 12 {
+			t.Errorf("%+v ends after %d steps, want %d, at rate %v", goal, g.Step, want, last)
+		}
+	}
+}
