@@ -28,6 +28,7 @@ type codecChoice struct {
 
 	values int  // in a gradient
 	muon   bool // Gradients are for Muon.
+	local  bool // The latest training round was of local steps.
 }
 
 func (c *codecChoice) ruleFor(task schedule.Task) autocodec.Rule {
@@ -64,6 +65,7 @@ func (c *codecChoice) describe() string {
 // chooseCodecs picks codecs from the measured links, for a round of that many samples.
 func (f *fleet) chooseCodecs(task schedule.Task, samples int) {
 	c := &f.codecs
+	c.local = task == schedule.StepLocally
 	if c.Uplink != nil && c.Downlink != nil {
 		return
 	}

@@ -264,9 +264,10 @@ func (f *feeder) rest(m *member) {
 	if !f.sched.Rest(f.clock.Now(), m.id, 10*m.snapshotTook) {
 		return
 	}
-	m.standby = fmt.Sprintf("it takes in %s/s, too little to keep up with the weights' changes; a larger --global-batch would give it the time",
-		humanize.Bytes(uint64(m.row.link.Down.Rate())))
-	if f.codecs.Downlink != nil && f.codecs.Name != compress.LowBit.String() {
-		m.standby += ", and --compress lowbit would send it far less"
+	longer, codec := status.Remedies(f.codecs.local, f.codecs.muon)
+	m.standby = fmt.Sprintf("it takes in %s/s, too little to keep up with the weights' changes; %s would give it the time",
+		humanize.Bytes(uint64(m.row.link.Down.Rate())), longer)
+	if down := f.codecs.Downlink; down != nil && down.Kind != compress.LowBit && down.Kind != compress.Grid && f.codecs.Name != codec {
+		m.standby += ", and --compress " + codec + " would send it far less"
 	}
 }

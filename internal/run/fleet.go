@@ -189,7 +189,11 @@ func (f *fleet) reinstateIfDue(m *member) bool {
 
 // standBy says why the scheduler has no use for m.
 func (f *fleet) standBy(m *member, s schedule.Shortfall) {
-	remedy := fmt.Sprintf("--global-batch %d would use it, for %.1f%% more samples per second", s.Batch, 100*s.Gain)
+	remedy := fmt.Sprintf("--global-batch %d", s.Batch)
+	if f.codecs.local {
+		remedy = fmt.Sprintf("enough --local-steps for rounds of %d samples", s.Batch)
+	}
+	remedy += fmt.Sprintf(" would use it, for %.1f%% more samples per second", 100*s.Gain)
 	switch {
 	case s.TrafficCost > 0:
 		m.standby = fmt.Sprintf("its traffic adds %v to rounds of %v, which is more than its work saves; %s", brief(s.TrafficCost), brief(s.Round), remedy)

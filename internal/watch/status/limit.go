@@ -112,13 +112,14 @@ func (r *Run) judge(t roundTimes) Limit {
 	percent := func(seconds float64) string { return fmt.Sprintf("%.0f%%", 100*min(seconds/t.total, 1)) }
 	straggler, delay := largest(t.delay)
 	hot := slices.IndexFunc(r.Workers, func(w Worker) bool { return w.State == Working && w.Throttled })
+	longer, codec := Remedies(r.LocalSteps > 1, r.Optimizer == "muon")
 
 	switch {
 	case t.network >= overheadShare*t.total && t.network >= t.optimizer:
-		help := "a cable, or a larger --global-batch, would help"
+		help := "a cable, or " + longer + ", would help"
 		switch {
-		case r.Compress != "auto" && r.Compress != "lowbit":
-			help = "--compress lowbit would send far fewer bytes"
+		case r.Compress != "auto" && r.Compress != "lowbit" && r.Compress != "grid":
+			help = "--compress " + codec + " would send far fewer bytes"
 		case r.Schedule == "profile":
 			help = "a cable would help"
 		}
@@ -129,12 +130,12 @@ func (r *Run) judge(t roundTimes) Limit {
 
 	case t.optimizer >= overheadShare*t.total:
 		return Limit{Kind: CoordinatorLimit, Text: fmt.Sprintf(
-			"The coordinator's own work takes %s of each round; a larger --global-batch, or a faster machine for it, would help.", percent(t.optimizer))}
+			"The coordinator's own work takes %s of each round; %s, or a faster machine for it, would help.", percent(t.optimizer), longer)}
 
 	case delay >= stragglerShare*t.total && (hot < 0 || r.Workers[hot].Name != straggler):
 		help := "--schedule balanced would give it a share that it can finish"
 		if r.Schedule == "balanced" {
-			help = "a larger --global-batch would let the shares even out"
+			help = longer + " would let the shares even out"
 		}
 		return Limit{StragglerLimit, straggler, fmt.Sprintf("The others wait for %s for %s of each round; %s.", straggler, percent(delay), help)}
 
@@ -142,11 +143,26 @@ func (r *Run) judge(t roundTimes) Limit {
 		name := r.Workers[hot].Name
 		return Limit{HeatLimit, name, fmt.Sprintf("%s is throttling its processor; a fan, or a stronger power supply, would help.", name)}
 
+	case r.Count(Standby) > 0 && r.LocalSteps > 1:
+		return Limit{Kind: BatchLimit, Text: fmt.Sprintf("%d of the workers take no part in these rounds; each one's row says why, and what would use it.", r.Count(Standby))}
+
 	case r.Count(Standby) > 0:
 		return Limit{Kind: BatchLimit, Text: fmt.Sprintf("Rounds are too short for %d of the workers to take part; a --global-batch above %d would use more of the fleet.",
 			r.Count(Standby), r.GlobalBatch)}
 	}
 	return Limit{Kind: ComputeLimit, Text: fmt.Sprintf("Computing takes %s of each round; more or faster machines would help.", percent(t.compute))}
+}
+
+// Remedies returns the way to make rounds longer, and the value of --compress that sends
+// little. Naming a batch would end local steps, and neither they nor Muon bear lowbit's noise.
+func Remedies(localSteps, muon bool) (longer, codec string) {
+	switch {
+	case localSteps:
+		return "more --local-steps", "auto"
+	case muon:
+		return "a larger --global-batch", "auto"
+	}
+	return "a larger --global-batch", "lowbit"
 }
 
 // largest returns the entry with the most seconds, and of equals the first by name.

@@ -26,6 +26,9 @@ func TestLimit(t *testing.T) {
 		{"several silent", func(r *Run) { r.Workers[0].State, r.Workers[1].State = Silent, Silent }, WorkersLimit, "a", "from a and 1 more"},
 		{"one slow link", farB, NetworkLimit, "b", "60% of each round; a cable"},
 		{"no compression", func(r *Run) { farB(r); r.Compress = "none" }, NetworkLimit, "b", "--compress lowbit"},
+		{"no compression under Muon", func(r *Run) { farB(r); r.Compress, r.Optimizer = "none", "muon" }, NetworkLimit, "b", "--compress auto"},
+		{"a slow link under local steps", func(r *Run) { farB(r); r.LocalSteps = 8 }, NetworkLimit, "b", "more --local-steps"},
+		{"standby under local steps", func(r *Run) { r.Workers[1].State, r.LocalSteps = Standby, 8 }, BatchLimit, "", "row says why"},
 		{"all links slow", func(r *Run) {
 			farB(r)
 			r.Rounds = append(r.Rounds, Round{Seconds: 10, Lanes: []Lane{{Worker: "a", Compute: 4, Upload: 6}}})
