@@ -187,6 +187,9 @@ func (r *Run) resultEnded(err error) {
 		return
 	}
 
+	if e.retrying == nil { // A Ctrl-C must be heard from the moment that the log offers it.
+		e.retrying = r.config.RetrySave()
+	}
 	if e.saveErr == nil || now-e.saidAt >= sayRetryingEvery {
 		e.saidAt = now
 		r.journal.incident(status.CountFailedSave, "%v. Step %d is held in memory, and saving is tried again until it works. Free some room, or give up with Ctrl-C or swarm stop", err, r.progress.Step)
@@ -195,9 +198,6 @@ func (r *Run) resultEnded(err error) {
 		summary := r.describe().Summary()
 		summary.State, summary.Error = string(status.Failed), err.Error()
 		r.config.Store.SaveSummary(summary, func(status.Summary, error) {})
-	}
-	if e.retrying == nil {
-		e.retrying = r.config.RetrySave()
 	}
 	e.saveErr, e.retryAt = err, now+max(saveRetry, 4*(now-e.triedAt))
 	r.publish()
