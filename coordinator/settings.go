@@ -43,7 +43,7 @@ func (s settings) serverConfig() server.Config {
 func (s settings) recipe(j *job.Job) recipe.Request {
 	d := j.Defaults
 	r := recipe.Request{
-		Spec: j.Spec, Seed: s.Seed, ByProfile: s.policy == schedule.Profile,
+		Spec: j.Spec, Seed: s.Seed, ByProfile: s.policy == schedule.Profile, Overlaps: s.policy == schedule.Balanced,
 		Repeatable: s.policy != schedule.Balanced || s.uplink != nil, CoarseCodec: coarse(s.uplink) || coarse(s.downlink),
 		Asked:    recipe.Choices{Goal: recipe.Goal{Steps: s.Steps, Epochs: s.Epochs, Duration: s.Duration}, LR: s.LR, GlobalBatch: s.GlobalBatch, Optimizer: s.optimizer, LocalSteps: s.LocalSteps},
 		Defaults: recipe.Choices{Goal: recipe.Goal{Steps: d.Steps, Epochs: d.Epochs}, LR: d.LR, GlobalBatch: d.GlobalBatch},

@@ -89,7 +89,7 @@ func TestLocalStepsCountEachSampleOnceThroughFaults(t *testing.T) {
 	awaitStep(t, job.Out, 20)
 	_ = h.stop()
 
-	job.MinWorkers = 1
+	job.MinWorkers = 2 // The broken worker alone would fail the run.
 	s := host(t, job).finish()
 	var credited int64
 	for _, w := range s.Workers {

@@ -207,12 +207,23 @@ const MaxLocalSteps = 1024
 
 // LocalLease is a Lease whose samples are cut into one batch for each of Rates. The
 // worker takes an optimizer step on each, sends the replica less the weights that it
-// came to, times its Result's Terms, and then returns to the replica.
+// came to, times its Result's Terms. A lease leaves the replica as it was.
 type LocalLease struct {
 	Lease
 	Optimizer string  // its name, of up to 15 bytes
 	Momentum  float32 // Muon's
 	Rates     []float32
+
+	// Continues says that the lease begins with the head start of the last LocalLease. Samples
+	// counts those samples too, but they are not sent again, and Rates is for the rest.
+	// The worker goes on from the replica plus Carry times the way that the head start came.
+	Continues bool
+	Carry     float32
+
+	// NextSamples more samples follow the lease's own. They are a head start on the next
+	// lease, of a step for each of NextRates, which the worker takes while it waits.
+	NextSamples int
+	NextRates   []float32
 }
 
 func (*LocalLease) Type() Type { return TypeLocalLease }
@@ -220,17 +231,25 @@ func (m *LocalLease) fields(c *cursor) {
 	m.Lease.fields(c)
 	c.text(&m.Optimizer, 16)
 	c.f32(&m.Momentum)
-	steps := len(m.Rates)
+	rates(c, &m.Rates)
+	c.flag(&m.Continues)
+	c.f32(&m.Carry)
+	count(c, &m.NextSamples)
+	rates(c, &m.NextRates)
+}
+
+func rates(c *cursor, rates *[]float32) {
+	steps := len(*rates)
 	count(c, &steps)
 	if steps > MaxLocalSteps {
 		c.fail(fmt.Errorf("%w: %d local steps, and the limit is %d", ErrField, steps, MaxLocalSteps))
 		return
 	}
 	if c.reading {
-		m.Rates = make([]float32, steps)
+		*rates = make([]float32, steps)
 	}
-	for i := range m.Rates {
-		c.f32(&m.Rates[i])
+	for i := range *rates {
+		c.f32(&(*rates)[i])
 	}
 }
 

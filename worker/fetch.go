@@ -23,6 +23,7 @@ type transfer struct {
 // offered fetches whatever part of the content this worker lacks.
 func (s *session) offered(ctx context.Context, offer wire.Offer) error {
 	s.wait()
+	s.member.model.reclaim()
 	var t *transfer
 	var err error
 	switch m := s.member.model; {
@@ -125,6 +126,7 @@ func (s *session) supply(ctx context.Context, r *localReplica) error {
 		s.member.dropModel() // The next link builds another.
 		return errors.New("it has begun a new run, which needs the script's first weights")
 	}
+	s.member.model.reclaim()
 	s.start(ctx, func(context.Context) error {
 		for _, part := range append(r.parts(), r.state.Frozen) {
 			for chunk := range slices.Chunk(part, wire.ChunkBytes) {

@@ -26,8 +26,11 @@ func (s *session) startLocalLease(ctx context.Context, m *model, lease wire.Loca
 	switch steps := len(lease.Rates); {
 	case !slices.Contains(optim.Names(), lease.Optimizer):
 		return complaint{fmt.Errorf("this swarm lacks the optimizer %q; upgrade it", lease.Optimizer), wire.CodeRefused}
-	case m.stepper == nil || lease.Evaluate || steps == 0 || steps > lease.Samples || !(lease.Momentum >= 0 && lease.Momentum < 1) || slices.ContainsFunc(lease.Rates, unusable):
+	case m.stepper == nil || lease.Evaluate || steps == 0 || !(lease.Momentum >= 0 && lease.Momentum < 1) || !(lease.Carry >= 0 && lease.Carry <= 1) ||
+		slices.ContainsFunc(slices.Concat(lease.Rates, lease.NextRates), unusable):
 		return fmt.Errorf("a lease of %d samples asks for %d local steps that this worker cannot take", lease.Samples, steps)
+	case lease.Continues && m.stepper.head == nil:
+		return errors.New("a lease continues a head start that was not given")
 	}
 	return s.startLease(ctx, m, lease)
 }
@@ -35,7 +38,7 @@ func (s *session) startLocalLease(ctx context.Context, m *model, lease wire.Loca
 // startLease sees to it that a lease gets its one Result, at once or from a task. A lease
 // with no rates is a plain one.
 func (s *session) startLease(ctx context.Context, m *model, local wire.LocalLease) error {
-	lease, began := local.Lease, time.Now()
+	lease := local.Lease
 	codec := compress.Codec{Kind: compress.Kind(lease.Codec), Bits: int(lease.Bits), Ratio: lease.Ratio}
 	if err := codec.Validate(); err != nil {
 		return complaint{fmt.Errorf("this swarm lacks the coordinator's codec; upgrade it: %w", err), wire.CodeRefused}
@@ -43,8 +46,24 @@ func (s *session) startLease(ctx context.Context, m *model, local wire.LocalLeas
 	if lease.Accumulation < 1 || lease.Accumulation > lease.Samples || !(lease.Feedback >= 0 && lease.Feedback <= 1) {
 		return fmt.Errorf("a lease has %d samples in %d micro-batches, and feedback %v", lease.Samples, lease.Accumulation, lease.Feedback)
 	}
+	a := assignment{lease: lease, local: local, codec: codec, model: m, residual: &s.member.residual, write: s.out.write}
+	fresh := lease.Samples
+	switch {
+	case local.Continues:
+		a.begun = m.takeHeadStart(local.Carry)
+		fresh -= a.begun.samples
+	case lease.Evaluate:
+		m.reclaim()
+	default:
+		m.dropHeadStart()
+	}
+	if fresh < len(local.Rates) || local.NextSamples < len(local.NextRates) || local.NextSamples > handshake.MaxLease {
+		return fmt.Errorf("a lease has %d samples for %d steps, and %d for the %d after", fresh, len(local.Rates), local.NextSamples, len(local.NextRates))
+	}
+
+	began := time.Now()
 	s.latestLease, s.busy = lease.Lease, 0
-	all, err := s.pile.Take(lease.Samples, m.ownSamples(lease.Evaluate))
+	all, err := s.pile.Take(fresh+local.NextSamples, m.ownSamples(lease.Evaluate))
 	if err != nil {
 		_ = s.out.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Failed, Failure: handshake.Clip("reading its samples: " + err.Error())})
 		return nil
@@ -55,8 +74,12 @@ func (s *session) startLease(ctx context.Context, m *model, local wire.LocalLeas
 	}
 
 	s.member.record.leased(lease)
-	m.batches = samples.Split(m.batches[:0], all, cmp.Or(len(local.Rates), lease.Accumulation))
-	a := assignment{lease: lease, local: local, codec: codec, batches: m.batches, model: m, residual: &s.member.residual, write: s.out.write}
+	m.batches = samples.Split(m.batches[:0], all[:fresh], cmp.Or(len(local.Rates), lease.Accumulation))
+	a.batches = m.batches
+	if len(local.NextRates) > 0 {
+		m.stepper.head = newHeadStart(local, all[fresh:])
+		s.pile.Keep()
+	}
 	s.start(ctx, func(taskCtx context.Context) error {
 		done, err := a.work(taskCtx)
 		result := s.result(taskCtx, lease, began, done, err)
@@ -74,7 +97,7 @@ func (s *session) result(ctx context.Context, lease wire.Lease, began time.Time,
 	m := s.member
 	result := &wire.Result{
 		Ticket: lease.Ticket, Samples: done.Samples, Terms: done.Terms, Loss: done.Loss, Classified: done.Classified, Correct: done.Correct,
-		MaxBatch: done.MaxBatch, Compute: done.computed.Sub(began), Upload: time.Since(done.computed),
+		MaxBatch: done.MaxBatch, Compute: done.ahead + done.computed.Sub(began), Upload: time.Since(done.computed),
 	}
 	switch {
 	case err == nil:

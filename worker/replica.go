@@ -17,11 +17,16 @@ import (
 // noStep is the step of a replica that is not whole, or not known to be right.
 const noStep = -1
 
-// A localReplica is this worker's copy of the run's weights and buffers. It lies in
-// the engine's own memory, and only a snapshot or a delta moves it.
+// A localReplica is this worker's copy of the run's weights and buffers. Only a snapshot
+// or a delta moves it. It lies in the engine's own memory, except during local steps.
 type localReplica struct {
 	*replica.Map
 	state engine.State
+
+	// weights are those of state, or spare while the replica lies aside. Until it is brought
+	// back, a delta touches neither state nor version, so local steps may run beside it.
+	weights, spare []float32
+	aside          bool
 
 	// buffers are the replica's own, since a training task may change those in state.
 	buffers []byte
@@ -35,11 +40,41 @@ type localReplica struct {
 }
 
 func newLocalReplica(layout engine.Layout, state engine.State) *localReplica {
-	return &localReplica{Map: replica.NewMap(layout), state: state, buffers: slices.Clone(state.Buffers), step: noStep, version: 1}
+	return &localReplica{Map: replica.NewMap(layout), state: state, weights: state.Weights, buffers: slices.Clone(state.Buffers), step: noStep, version: 1}
+}
+
+// setAside moves the replica out of the engine, unless it is out already.
+func (r *localReplica) setAside() {
+	if !r.aside {
+		r.spare = append(r.spare[:0], r.weights...)
+		r.weights, r.aside = r.spare, true
+	}
+}
+
+// depart sets the replica aside, and moves the engine's weights by share times way.
+func (r *localReplica) depart(way []float32, share float32) {
+	r.setAside()
+	for i, step := range way {
+		r.state.Weights[i] += share * step
+	}
+	r.version++
+}
+
+// bringBack undoes whatever tasks have changed in the engine.
+func (r *localReplica) bringBack() {
+	if r.aside {
+		copy(r.state.Weights, r.weights)
+		r.weights, r.aside = r.state.Weights, false
+		r.version++
+	}
+	if !bytes.Equal(r.state.Buffers, r.buffers) {
+		copy(r.state.Buffers, r.buffers)
+		r.version++
+	}
 }
 
 // parts returns the memory that a snapshot fills, in the snapshot's order.
-func (r *localReplica) parts() [][]byte { return [][]byte{raw.Bytes(r.state.Weights), r.buffers} }
+func (r *localReplica) parts() [][]byte { return [][]byte{raw.Bytes(r.weights), r.buffers} }
 
 // openSnapshot returns a writer straight into the replica, and how many bytes it has
 // taken already: a snapshot that a link left unfinished resumes if it is offered again.
@@ -59,7 +94,7 @@ func (r *localReplica) applyPiece(piece wire.Piece) error {
 	if piece.Index >= len(r.Pieces) {
 		return fmt.Errorf("a delta has piece %d of %d", piece.Index, len(r.Pieces))
 	}
-	return r.decoder.ApplyDelta(r.Pieces[piece.Index].Of(r.state.Weights), piece.Data)
+	return r.decoder.ApplyDelta(r.Pieces[piece.Index].Of(r.weights), piece.Data)
 }
 
 func (r *localReplica) applyBuffer(b wire.Buffer) error {
@@ -73,10 +108,12 @@ func (r *localReplica) applyBuffer(b wire.Buffer) error {
 
 // endSnapshot takes the replica to be at step. The coordinator judges its checksum.
 func (r *localReplica) endSnapshot(step int64) {
-	copy(r.state.Buffers, r.buffers)
 	r.step, r.partial = step, wire.Fetch{}
-	r.checksum = replica.Checksum(r.state.Weights, r.buffers)
-	r.version++
+	r.checksum = replica.Checksum(r.weights, r.buffers)
+	if !r.aside {
+		copy(r.state.Buffers, r.buffers)
+		r.version++
+	}
 }
 
 // endDelta reports whether the delta gave the checksum that it should have. A
@@ -89,22 +126,14 @@ func (r *localReplica) endDelta(end wire.DeltaEnd) bool {
 	return r.checksum == end.Checksum
 }
 
-// changedBuffers returns the buffer tensors that the last task changed.
-func (r *localReplica) changedBuffers() (tensors []int) {
+// changedBuffers returns the buffer tensors in which now differs from the replica.
+func (r *localReplica) changedBuffers(now []byte) (tensors []int) {
 	for i, span := range r.Spans {
-		if r.Layout[i].Role == engine.Buffer && !bytes.Equal(r.state.Buffers[span.Start:span.End], r.buffers[span.Start:span.End]) {
+		if r.Layout[i].Role == engine.Buffer && !bytes.Equal(now[span.Start:span.End], r.buffers[span.Start:span.End]) {
 			tensors = append(tensors, i)
 		}
 	}
 	return tensors
-}
-
-// restoreBuffers undoes a task's changes.
-func (r *localReplica) restoreBuffers() {
-	if !bytes.Equal(r.state.Buffers, r.buffers) {
-		copy(r.state.Buffers, r.buffers)
-		r.version++
-	}
 }
 
 // A filler writes into memory that is in parts, from an offset on.

@@ -68,8 +68,8 @@ func TestTasksChangesToBuffersAreFoundAndUndone(t *testing.T) {
 	r := newTestReplica()
 	version := r.version
 	r.state.Buffers[0] = 1
-	changed := r.changedBuffers()
-	r.restoreBuffers()
+	changed := r.changedBuffers(r.state.Buffers)
+	r.bringBack()
 	if !slices.Equal(changed, []int{1}) || r.state.Buffers[0] != 0 || r.version == version {
 		t.Errorf("tensors %v changed, the buffer holds %d, and the version went from %d to %d", changed, r.state.Buffers[0], version, r.version)
 	}

@@ -31,7 +31,8 @@ const (
 
 // A session is one link. Its own goroutine reads, and may start one task beside
 // that: building the engine, or a lease. The task owns the model until wait
-// returns, so a frame that needs the model waits, and one that cancels does not.
+// returns, so a frame that needs the model waits, and one that cancels does not. A lease
+// may leave a headStart running, which only deltas can come beside.
 type session struct {
 	member *member
 	log    zerolog.Logger
@@ -111,6 +112,7 @@ func (s *session) serve(ctx context.Context) {
 	}
 	s.end(err)
 	s.task.Wait()
+	s.member.model.reclaim()
 	signs.Wait()
 	s.member.frozen.release()
 	s.member.residual.linkEnded()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -14,7 +15,8 @@ var errLink = errors.New("the link has failed")
 // It reads them where they lie and waits for the link, so it buffers nothing.
 type upload struct {
 	assignment
-	values []float32 // shaped as the weights
+	values  func(replica.Piece) []float32
+	buffers []byte // as the work has left them, once it has finished
 
 	queued  []bool // by tensor
 	tensors chan int
@@ -24,10 +26,10 @@ type upload struct {
 }
 
 // startUpload returns an upload that must be ended, by finish or abandon.
-func startUpload(ctx context.Context, a assignment, values []float32) *upload {
+func startUpload(ctx context.Context, a assignment, values func(replica.Piece) []float32, buffers []byte) *upload {
 	n := len(a.model.replica.Layout)
 	ctx, stop := context.WithCancel(ctx)
-	u := &upload{assignment: a, values: values, queued: make([]bool, n), tensors: make(chan int, n), stop: stop}
+	u := &upload{assignment: a, values: values, buffers: buffers, queued: make([]bool, n), tensors: make(chan int, n), stop: stop}
 	u.sending.Go(func() { u.err = u.sendTensors(ctx) })
 	return u
 }
@@ -62,8 +64,8 @@ func (u *upload) finish(untouched []int) error {
 		return u.err
 	}
 	r := u.model.replica
-	for _, tensor := range r.changedBuffers() {
-		if r.WriteBuffer(u.write, tensor, r.state.Buffers) != nil {
+	for _, tensor := range r.changedBuffers(u.buffers) {
+		if r.WriteBuffer(u.write, tensor, u.buffers) != nil {
 			return errLink
 		}
 	}
@@ -79,7 +81,7 @@ func (u *upload) sendTensors(ctx context.Context) error {
 				return ctx.Err()
 			}
 			piece, seed := m.replica.Pieces[i], u.lease.Seed+uint64(i)*0xBF58476D1CE4E5B9
-			encoded, err := code(&m.encoder, m.encoded[:0], u.codec, piece.Start, piece.Of(u.values), seed)
+			encoded, err := code(&m.encoder, m.encoded[:0], u.codec, piece.Start, u.values(piece), seed)
 			if err != nil {
 				return err
 			}

@@ -32,7 +32,7 @@ func (m *model) warmUp(ctx context.Context, threads int) error {
 		began := time.Now()
 		_, err := m.run(ctx, engine.Task{Batches: samples.Split(nil, blanks, count)})
 		took := max(time.Since(began), time.Microsecond)
-		m.replica.restoreBuffers()
+		m.replica.bringBack()
 		m.ready.Speed = float64(n) / took.Seconds()
 		switch {
 		case ctx.Err() != nil || errors.Is(err, torch.ErrExited) || err != nil && !m.spec.External():

@@ -8,6 +8,7 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -17,6 +18,7 @@ type assignment struct {
 	codec    compress.Codec
 	batches  []engine.Batch  // micro-batches, or under local steps one batch for each step
 	local    wire.LocalLease // It has no rates unless the lease is for local steps.
+	begun    *headStart      // It is nil unless the lease continues one.
 	model    *model
 	residual *residual
 	write    func(wire.Message) error // for the frames that go before the Result
@@ -25,13 +27,13 @@ type assignment struct {
 // An outcome is what a lease's work came to, even if it failed.
 type outcome struct {
 	engine.Result
-	computed time.Time // when the engine had finished, and only sending remained
+	computed time.Time     // when the engine had finished, and only sending remained
+	ahead    time.Duration // spent on a head start, before the lease came
 }
 
-// work does the lease, and leaves the replica as it found it. Each kind of lease is
-// a method and a case here, and has a handshake.Capability.
+// work does the lease. Each kind of lease is a method and a case here, and has a
+// handshake.Capability.
 func (a assignment) work(ctx context.Context) (outcome, error) {
-	defer a.model.replica.restoreBuffers()
 	switch {
 	case a.lease.Evaluate:
 		return a.evaluate(ctx)
@@ -43,13 +45,14 @@ func (a assignment) work(ctx context.Context) (outcome, error) {
 
 // evaluate finds the loss of held-out samples.
 func (a assignment) evaluate(ctx context.Context) (outcome, error) {
-	return a.compute(ctx, engine.Task{Kind: engine.Evaluate, Batches: a.batches, Seed: a.lease.Seed})
+	return a.model.compute(ctx, engine.Task{Kind: engine.Evaluate, Batches: a.batches, Seed: a.lease.Seed})
 }
 
 // train finds the gradient of the samples, and sends it.
 func (a assignment) train(ctx context.Context) (outcome, error) {
-	up := startUpload(ctx, a, a.model.replica.state.Gradient)
-	done, err := a.compute(ctx, engine.Task{Kind: engine.Train, Batches: a.batches, Seed: a.lease.Seed, Finished: up.queue})
+	state := a.model.replica.state
+	up := startUpload(ctx, a, func(p replica.Piece) []float32 { return p.Of(state.Gradient) }, state.Buffers)
+	done, err := a.model.compute(ctx, engine.Task{Kind: engine.Train, Batches: a.batches, Seed: a.lease.Seed, Finished: up.queue})
 	if err != nil {
 		up.abandon()
 		return done, err
@@ -58,10 +61,10 @@ func (a assignment) train(ctx context.Context) (outcome, error) {
 }
 
 // compute runs one task in the engine, and takes a loss that is not finite for a failure.
-func (a assignment) compute(ctx context.Context, task engine.Task) (outcome, error) {
-	result, err := a.model.run(ctx, task)
+func (m *model) compute(ctx context.Context, task engine.Task) (outcome, error) {
+	result, err := m.run(ctx, task)
 	if math.IsNaN(result.Loss) || math.IsInf(result.Loss, 0) {
 		err = cmp.Or(err, compress.ErrNotFinite)
 	}
-	return outcome{result, time.Now()}, err
+	return outcome{Result: result, computed: time.Now()}, err
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/proto/replica"
-	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/internal/transport/spool"
 	"github.com/swarm/swarm/wire"
 )
@@ -38,17 +37,14 @@ type (
 	// Delta is the encoded frames that bring a replica to the next step.
 	Delta struct{ Frames *spool.Stream }
 
-	// Lease asks for work. Its i-th sample is number Number(i) of Data.
+	// Lease asks for work. The i-th sample that goes with it is number Number(i) of Data.
+	// One with no Rates is a plain lease.
 	Lease struct {
-		wire.Lease
+		wire.LocalLease
+		Count  int // of the samples to send
 		Data   dataset.Set
 		Number func(i int) int64
 		Pack   bool // The link is slow enough that compressing the samples pays.
-
-		// A lease of local steps has a learning rate for each, and names their optimizer.
-		Rates     []float32
-		Optimizer optim.Kind
-		Momentum  float32
 	}
 
 	// Settle says whether a lease's result counted. If it did not, the work may stop.

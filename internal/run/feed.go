@@ -153,6 +153,9 @@ func (f *feeder) acked(m *member, ack wire.Replica, at time.Duration) error {
 	if took := at - t.Sent; t.Sent > m.disturbedAt && !m.Volunteer() {
 		m.row.link.Down.Observe(at, t.Bytes, max(took-ack.Busy, took/4))
 	}
+	if m.onTrip && !t.Snapshot && m.computedAt > m.disturbedAt && t.Sent >= m.computedAt {
+		m.trip, m.onTrip = follow(m.trip, (at-m.computedAt).Seconds()), false
+	}
 	if differs {
 		f.journal.incident(status.CountResync, "%s's copy of the weights differs at step %d; sending it a fresh one", m.Name, ack.Step)
 		f.sched.Blame(m.id)

@@ -35,6 +35,12 @@ type member struct {
 	tunedFor     [2]compress.Codec // the uplink and downlink that the scheduler expects
 	snapshotTook time.Duration
 
+	// trip is the seconds from the end of its local steps until it has the round's delta, or 0.
+	// computedAt is when they last ended, and onTrip says that their delta has yet to come.
+	trip       float64
+	computedAt time.Duration
+	onTrip     bool
+
 	// These keep the log from repeating itself.
 	toldLease, toldStandby bool
 }

@@ -37,18 +37,28 @@ func (rs *rounds) answered(m *member, e peer.Answered, arrived time.Duration) er
 		rs.sched.SetBatch(m.id, e.MaxBatch)
 	}
 
+	// A head start was taken before its lease, though no sooner than the last one ended.
 	total := arrived - l.Issued
+	compute := min(e.Compute, total)
+	if l.Begun > 0 {
+		compute = min(e.Compute, arrived-m.computedAt)
+		e.Compute = time.Duration(float64(compute) * float64(l.Len()-l.Begun) / float64(l.Len()))
+	}
 	e.Compute = min(e.Compute, total)
 	res := &result{Answered: e, from: m, arrived: arrived}
 	if e.Upload != nil {
 		var plain int64
 		res.bytes, plain = e.Upload.Bytes()
 		rs.journal.countCoded(res.bytes, plain)
+		if l.Task == schedule.StepLocally && !l.Settled() && !l.Trial() {
+			m.computedAt, m.onTrip = arrived-min(max(e.Result.Upload, e.Transfer), total), true
+		}
 		if l.Issued > m.disturbedAt { // The backward pass hid the rest of the transfer.
 			m.row.link.ObserveUpload(arrived, res.bytes, min(e.Transfer, total-e.Compute))
 		}
 	}
 	report := rs.judge(m, e, l)
+	report.Compute = compute
 	if l.Settled() {
 		e.Upload.Release()
 	} else {
@@ -60,7 +70,7 @@ func (rs *rounds) answered(m *member, e peer.Answered, arrived time.Duration) er
 
 // judge says what the scheduler should make of an answer, and names a worker at fault.
 func (rs *rounds) judge(m *member, e peer.Answered, l *schedule.Lease) schedule.Report {
-	report := schedule.Report{Lease: l.ID, Samples: min(e.Samples, l.Len()), Compute: e.Compute}
+	report := schedule.Report{Lease: l.ID, Samples: min(e.Samples, l.Len())}
 	switch counter, fault := rs.inspect(e, l); {
 	case e.Outcome == wire.Cancelled && (l.Settled() || !m.current):
 		report.Outcome = schedule.Cancelled
@@ -196,6 +206,7 @@ func (rd *round) commit(res *result, l *schedule.Lease) {
 	}
 
 	rd.leased += int64(l.Len())
+	rd.next.commit(m, l)
 	if m.row.lastRound != rd.number { // This is its own share, and not a part of another's.
 		m.row.lastRound, m.row.AccumulationSteps = rd.number, accumulation(m, l, int(rd.steps()))
 	}

@@ -29,6 +29,8 @@ type rounds struct {
 	open   *round // It is nil between rounds.
 	opened int64  // how many rounds have been
 
+	headStart headStart // that the last round gave, until the next training round opens
+
 	tickets map[int64]wire.Ticket        // by lease, until it is answered
 	results map[int64]*result            // by lease, from its answer until it is settled
 	held    map[*member]peer.Volunteered // gradients that wait for a training round
@@ -48,6 +50,18 @@ type draw struct {
 	seed     uint64
 	position int64 // of the first, in the endless shuffled stream
 	size     int
+
+	// offsets gives the sample at each place in the scheduler's ranges, counted from
+	// position. If it is nil, they are in order. It is never changed once it is set.
+	offsets []int32
+}
+
+// number returns the number, in the data, of the sample at that place.
+func (d draw) number(place int) int64 {
+	if d.offsets != nil {
+		place = int(d.offsets[place])
+	}
+	return d.data.Draw(d.seed, d.position+int64(place))
 }
 
 // A round is the gathering of a step's gradients, of local steps, or of an evaluation.
@@ -63,8 +77,10 @@ type round struct {
 	workers recipe.Fleet
 
 	// A round of local steps has a learning rate for each.
-	rates     []float32
-	optimizer optim.Kind
+	// It may continue the last round's head start, and give one on the next.
+	rates       []float32
+	optimizer   optim.Kind
+	begun, next headStart
 
 	// idle is the time in which nothing could work on it, apart from an outage that
 	// has lasted from idleSince, if that is not 0.
@@ -133,7 +149,10 @@ func (rs *rounds) begin(rd *round) {
 	if rd.task == schedule.Evaluate {
 		limit = maxEvaluationBytes
 	}
-	rs.sched.Open(rd.opened, schedule.Work{Task: rd.task, Samples: rd.size, Steps: len(rd.rates), MaxLease: min(limit/decoded, handshake.MaxLease)})
+	rs.sched.Open(rd.opened, schedule.Work{
+		Task: rd.task, Samples: rd.size, MaxLease: min(limit/decoded, handshake.MaxLease),
+		Steps: len(rd.rates), StepCost: recipe.StepCost, Begun: rd.begun.held(), BegunSteps: len(rd.begun.rates),
+	})
 	for m := range rs.held {
 		rs.contribute(m)
 	}

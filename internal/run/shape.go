@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/round/schedule"
@@ -16,39 +17,38 @@ type shaper struct {
 	steps int  // in that round, or 0
 	told  bool // The log has given the recipe for this kind of round.
 
-	// overhead is the seconds that recent rounds of this kind took beyond their workers'
+	// overhead is the seconds that recent synchronous rounds took beyond their workers'
 	// summed speed, or 0 if none has been measured.
 	overhead float64
 }
 
 // observe takes in a round that took that many seconds.
 func (s *shaper) observe(rd *round, seconds float64) {
-	const weight, least = 0.3, 1e-3
-	if rd.workers.Speed > 0 && !rd.interrupted {
-		overhead := max(seconds-float64(rd.size)/rd.workers.Speed, least)
-		s.overhead = (1-weight)*cmp.Or(s.overhead, overhead) + weight*overhead
+	if rd.task == schedule.Train && rd.workers.Speed > 0 && !rd.interrupted {
+		s.overhead = follow(s.overhead, max(seconds-float64(rd.size)/rd.workers.Speed, 1e-3))
 	}
 }
 
-// survey describes the members that would take part in a kind of round: those at work,
-// or if there are none, those that stand by. The overhead is what their links promise.
-func (f *fleet) survey(task schedule.Task) (s recipe.Fleet) {
+// follow is like smooth, for values that come only once in a long round.
+func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
+
+// survey returns the members that would take part in a kind of round: those at work, or if
+// there are none, those that stand by. Each one's overhead is what its link promises.
+func (f *fleet) survey(task schedule.Task) (members []*member, workers []recipe.Worker) {
 	rule := f.codecs.ruleFor(task)
 	for _, reserves := range []bool{false, true} {
-		var overhead float64
 		for id, l := range f.codecs.links {
 			if m := f.members[id]; m.able() && m.tasks&task != 0 && (reserves || m.standby == "") {
-				speed, _ := f.sched.Speed(id)
-				s.Add(speed)
-				overhead += speed * rule.LeastOverhead(l).Seconds()
+				speed, measured := f.sched.Speed(id)
+				members = append(members, m)
+				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Guessed: !measured})
 			}
 		}
-		if s.Speed > 0 {
-			s.Overhead = overhead / s.Speed
+		if len(members) > 0 {
 			break
 		}
 	}
-	return s
+	return members, workers
 }
 
 // anyTakes reports whether a member that is able to work takes such leases.
@@ -56,22 +56,52 @@ func (f *fleet) anyTakes(task schedule.Task) bool {
 	return f.count(func(m *member) bool { return m.able() && m.tasks&task != 0 }) > 0
 }
 
+// muster decides which kind of round comes next, and says who would do it. Those who would
+// only hinder local steps are stood by.
+func (r *Run) muster() (workers recipe.Fleet, local bool) {
+	p, f, epoch := r.plan, r.fleet, r.model.epoch()
+	_, able := f.survey(schedule.Train)
+	for _, w := range able {
+		workers.Add(w, false)
+	}
+	volunteers := f.count(func(m *member) bool { return m.Volunteer() && m.able() })
+	switch {
+	case workers.Speed == 0: // Nothing measures volunteers, so they are taken to send a gradient a second.
+		return recipe.Fleet{Speed: float64(f.sched.Quota()), Workers: 1}, false
+	case !p.MayStepLocally() || volunteers > 0 && p.LocalSteps == recipe.AutoSteps:
+		return workers, false
+	}
+
+	members, able := f.survey(schedule.StepLocally)
+	team := p.Team(able, epoch)
+	if !p.PrefersLocal(workers, team.Fleet, epoch, r.shaper.local) {
+		return workers, false
+	}
+	for _, i := range team.Left {
+		r.feeder.leaveOut(members[i], able[i], team)
+		members[i] = nil
+	}
+	for _, m := range members {
+		if m != nil {
+			team.Overhead = max(team.Overhead, m.trip)
+		}
+	}
+	return team.Fleet, true
+}
+
+// leaveOut stands by a member that is no part of the team.
+func (f *feeder) leaveOut(m *member, w recipe.Worker, team recipe.Team) {
+	if m.standby == "" && f.sched.Rest(f.clock.Now(), m.id, 10*m.snapshotTook) {
+		m.standby = fmt.Sprintf("it would add %.0f%% to the samples per second, but its changes take %v to reach the others, so the run is %.2f times as quick without it; a longer run or a faster link would use it",
+			100*w.Speed/team.Speed, brief(time.Duration(w.Overhead*float64(time.Second))), team.Gain)
+	}
+}
+
 // nextShape decides the next training round, and says who would do it. Its batch is 0 if
 // nobody could.
 func (r *Run) nextShape() (recipe.Shape, recipe.Fleet) {
 	p, s, f, epoch := &r.plan, &r.shaper, r.fleet, r.model.epoch()
-	workers, local := f.survey(schedule.Train), false
-	volunteers := f.count(func(m *member) bool { return m.Volunteer() && m.able() })
-	switch {
-	case workers.Speed == 0: // Nothing measures volunteers, so they are taken to send a gradient a second.
-		workers = recipe.Fleet{Speed: float64(f.sched.Quota()), Workers: 1}
-	case p.MayStepLocally() && (volunteers == 0 || p.LocalSteps != recipe.AutoSteps):
-		able := f.survey(schedule.StepLocally)
-		local = p.PrefersLocal(workers, able, epoch, s.local)
-		if local {
-			workers = able
-		}
-	}
+	workers, local := r.muster()
 	if workers.Speed == 0 {
 		return recipe.Shape{}, workers
 	}

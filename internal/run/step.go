@@ -25,15 +25,28 @@ func (r *Run) openTrainingRound() bool {
 		shape: shape, workers: workers,
 	}
 	if shape.LocalSteps > 0 {
-		g.Steps, rd.rates = r.plan.Rates(*g, shape, shape.Pace(workers), r.model.epoch())
-		rd.task, rd.optimizer, rd.size = schedule.StepLocally, r.plan.Optimizer, len(rd.rates)*shape.Batch
+		r.planLocalSteps(rd)
 	}
+	r.rounds.headStart = headStart{}
 	r.feeder.excuse(rd.task)
 	r.fleet.chooseCodecs(rd.task, rd.size)
 	r.tellRecipe(shape, workers)
 	r.rounds.begin(rd)
 	r.checkpointIfDue()
 	return true
+}
+
+// planLocalSteps makes rd a round of local steps. It continues the last round's head start,
+// unless that is as much as all of it.
+func (r *Run) planLocalSteps(rd *round) {
+	g, epoch := &r.progress, r.model.epoch()
+	g.Steps, rd.rates = r.plan.Rates(*g, rd.shape, rd.shape.Pace(rd.workers), epoch)
+	rd.task, rd.optimizer, rd.size = schedule.StepLocally, r.plan.Optimizer, len(rd.rates)*rd.shape.Batch
+	rd.next = headStart{rates: r.plan.HeadStart(*g, rd.shape, rd.workers, epoch), blocks: make(map[*member]*block)}
+	if h := r.rounds.headStart; h.size > 0 && h.size < rd.size && len(h.rates) < len(rd.rates) {
+		rd.begun = h
+		copy(rd.rates, h.rates)
+	}
 }
 
 // checkTakers abandons a round of a kind that no worker is left to take, so that it is
@@ -135,6 +148,7 @@ func (r *Run) step(rd *round) {
 	r.fleet.ledger.credit(rd.shares, rd.samples)
 	r.history.addRound(status.Round{Step: g.Step, Seconds: seconds, OptimizerSeconds: (now - covered).Seconds(), Lanes: rd.lanes})
 	r.shaper.observe(rd, seconds)
+	r.rounds.headStart = rd.next
 	r.feeder.pace = r.history.pace * float64(rd.steps())
 	r.announceProgress()
 

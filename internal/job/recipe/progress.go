@@ -25,6 +25,7 @@ type Round struct {
 	Samples int64
 	Seconds float64
 	Pace    float64 // seconds that recent steps have taken, or 0
+	Delay   float64 // as in a Shape
 }
 
 // Next returns the steps that the run is now expected to have, and the learning rate
@@ -50,7 +51,7 @@ func (p Plan) Next(g Progress, round Round, epoch int64) (steps int64, rate floa
 	case p.Epochs > 0 && p.GlobalBatch == AutoBatch:
 		done = samples / p.epochSamples(epoch)
 	}
-	return steps, p.Optimizer.Rate(p.LR, done)
+	return steps, p.Optimizer.Rate(p.LR, done, round.Delay)
 }
 
 // Rates returns the learning rates of the local steps that follow g, each of which should
@@ -59,13 +60,33 @@ func (p Plan) Next(g Progress, round Round, epoch int64) (steps int64, rate floa
 func (p Plan) Rates(g Progress, s Shape, pace float64, epoch int64) (steps int64, rates []float32) {
 	for len(rates) < s.LocalSteps && (len(rates) == 0 || g.Step < steps) {
 		var rate float64
-		steps, rate = p.Next(g, Round{Samples: int64(s.Batch), Seconds: pace}, epoch)
+		steps, rate = p.Next(g, Round{Samples: int64(s.Batch), Seconds: pace, Delay: s.Delay}, epoch)
 		rates = append(rates, float32(rate))
-		g.Step++
-		g.Samples += int64(s.Batch)
-		g.TrainSeconds += pace
+		g = g.after(1, s, pace)
 	}
 	return steps, rates
+}
+
+// after returns g as it should be that many steps later.
+func (g Progress) after(steps int, s Shape, pace float64) Progress {
+	g.Step += int64(steps)
+	g.Samples += int64(steps * s.Batch)
+	g.TrainSeconds += float64(steps) * pace
+	return g
+}
+
+// HeadStart returns the learning rates of the steps that workers should take while the
+// round that follows g crosses the link. They are the first of the round after it, and are
+// none if that has no others.
+func (p Plan) HeadStart(g Progress, s Shape, f Fleet, epoch int64) []float32 {
+	const margin = 1.25 // Steps that a worker has no time for cost nothing, since it takes them later.
+	pace := s.Pace(f)
+	g = g.after(s.LocalSteps, s, pace)
+	if !p.Overlaps || g.Step >= g.Steps {
+		return nil
+	}
+	_, rates := p.Rates(g, p.Shape(g, f, true, epoch), pace, epoch)
+	return rates[:min(int(margin*f.Overhead/s.stepTime(f))+2, len(rates)*7/8)]
 }
 
 // sampleCap returns the samples after which the run ends, whatever its goal.

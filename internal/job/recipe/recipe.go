@@ -52,6 +52,7 @@ type Request struct {
 	Seed      uint64
 	EpochSize int64 // the samples in one pass over the data, if that is known
 	ByProfile bool  // The schedule sets the global batch.
+	Overlaps  bool  // The schedule lets workers take local steps while they wait for the link.
 
 	// Repeatable says that the schedule or the codec was named, so nothing follows from timing.
 	// CoarseCodec says that the codec is one that Muon's gradients do not bear.
@@ -82,6 +83,8 @@ type Plan struct {
 	// the run before its goal.
 	BaseBatch int     `json:"base_batch,omitempty"`
 	MaxEpochs float64 `json:"max_epochs,omitempty"`
+
+	Overlaps bool `json:"-"` // as in the Request
 
 	Diverged bool `json:"diverged,omitempty"` // LR may then change too.
 
@@ -123,7 +126,7 @@ func (r Request) plan(earlier Plan, fallback Choices) Plan {
 		Version: version, ID: cmp.Or(earlier.ID, rand.Text()), Epoch: earlier.Epoch + 1, WithOverwrite: earlier.WithOverwrite, Overwrote: earlier.Overwrote,
 		Spec: r.Spec, Seed: r.Seed, Optimizer: cmp.Or(r.Asked.Optimizer, fallback.Optimizer), Goal: cmp.Or(r.Asked.Goal, fallback.Goal),
 		LR: cmp.Or(r.Asked.LR, fallback.LR), GlobalBatch: cmp.Or(r.Asked.GlobalBatch, fallback.GlobalBatch),
-		LocalSteps: cmp.Or(r.Asked.LocalSteps, fallback.LocalSteps), BaseBatch: earlier.BaseBatch, MaxEpochs: earlier.MaxEpochs,
+		LocalSteps: cmp.Or(r.Asked.LocalSteps, fallback.LocalSteps), BaseBatch: earlier.BaseBatch, MaxEpochs: earlier.MaxEpochs, Overlaps: r.Overlaps,
 	}
 	if r.Asked.Steps > 0 || r.Asked.Epochs > 0 { // What a command names, it gets.
 		p.MaxEpochs = 0

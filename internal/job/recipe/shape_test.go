@@ -20,15 +20,14 @@ func smallLlama(asked Choices) Request {
 		Llama:  &llama.Config{Vocab: 256, Width: 128, Layers: 4, Context: 64, Heads: 4, KVHeads: 4, HeadDim: 32, FeedForward: 352, Tied: true},
 		Format: records.Format{Vocab: 256, Context: 64},
 	}
-	r.Asked, r.EpochSize = asked, epoch
+	r.Asked, r.EpochSize, r.Overlaps = asked, epoch, true
 	return r
 }
 
 func equals(n int, speed, overhead float64) (f Fleet) {
 	for range n {
-		f.Add(speed)
+		f.Add(Worker{Speed: speed, Overhead: overhead}, true)
 	}
-	f.Overhead = overhead
 	return f
 }
 
@@ -95,7 +94,7 @@ func TestShapeFollowsTheBudgetAndTheFleet(t *testing.T) {
 	}
 
 	mixed := equals(8, 25, 0)
-	if mixed.Add(5000); mixed.Workers > 1.1 {
+	if mixed.Add(Worker{Speed: 5000}, true); mixed.Workers > 1.1 {
 		t.Errorf("a GPU beside eight Pis counts as %v workers", mixed.Workers)
 	}
 }

@@ -57,7 +57,7 @@ func (l *Link) welcome(o peer.Welcome) *wire.RegisterAck {
 
 func (l *Link) leaseParcel(o peer.Lease) link.Parcel {
 	return link.Parcel{Send: func(w *link.Sender) error {
-		err := samples.Write(w.Write, o.Data, o.Samples, o.Number, samples.Options{NumbersOnly: l.ownData, Zstd: o.Pack})
+		err := samples.Write(w.Write, o.Data, o.Count, o.Number, samples.Options{NumbersOnly: l.ownData, Zstd: o.Pack})
 		if errors.Is(err, samples.ErrUnreadable) { // No other worker would fare better.
 			l.Post(peer.DataFailed{Err: err})
 		}
@@ -65,7 +65,7 @@ func (l *Link) leaseParcel(o peer.Lease) link.Parcel {
 			return err
 		}
 		if len(o.Rates) > 0 {
-			return w.Write(&wire.LocalLease{Lease: o.Lease, Optimizer: string(o.Optimizer), Momentum: o.Momentum, Rates: o.Rates})
+			return w.Write(&o.LocalLease)
 		}
 		return w.Write(&o.Lease)
 	}}

@@ -95,6 +95,7 @@ type Pile struct {
 	unpacked []byte
 	record   []byte
 	samples  []engine.Sample
+	kept     []engine.Sample
 }
 
 // Add takes a frame.
@@ -153,6 +154,9 @@ func (p *Pile) Take(n int, own dataset.Set) ([]engine.Sample, error) {
 	}
 	return p.samples[:n], nil
 }
+
+// Keep makes the samples that were last taken outlast every Take until the next Keep.
+func (p *Pile) Keep() { p.samples, p.kept = p.kept, p.samples }
 
 // Split appends to batches that many micro-batches, nearly equal in size.
 func Split(batches []engine.Batch, samples []engine.Sample, count int) []engine.Batch {

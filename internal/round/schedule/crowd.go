@@ -71,15 +71,16 @@ func (s *Scheduler) measureRound(now time.Duration, r *round) {
 		return
 	default:
 		if inUse, reserves := s.bySpeed(); len(inUse) > 0 {
-			c.read(now, r.Samples, inUse)
+			c.read(now, float64(r.Samples)+float64(len(inUse))*r.effort(0), inUse)
 			s.resize(now, r, inUse, reserves)
 		}
 	}
 	c.rounds, c.elapsed = c.rounds[:0], 0
 }
 
-// read takes a reading, and learns what it can of the traffic cost.
-func (c *crowd) read(now time.Duration, samples int, inUse []*worker) {
+// read takes a reading of rounds that are that many samples' worth of work, and learns
+// what it can of the traffic cost.
+func (c *crowd) read(now time.Duration, effort float64, inUse []*worker) {
 	var overhead float64
 	for _, w := range inUse {
 		overhead += w.train.overhead
@@ -90,7 +91,7 @@ func (c *crowd) read(now time.Duration, samples int, inUse []*worker) {
 	}
 	slices.Sort(c.rounds)
 	round := c.rounds[(len(c.rounds)-1)/2]
-	c.last = reading{len(inUse), round, max(round-float64(samples)/summedSpeed(inUse), 0)}
+	c.last = reading{len(inUse), round, max(round-effort/summedSpeed(inUse), 0)}
 	c.readAt, c.waking = now, false
 	c.count++
 

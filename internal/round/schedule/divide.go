@@ -11,7 +11,8 @@ import (
 type bid struct {
 	worker *worker
 	cost   cost
-	free   float64 // when it could start
+	free   float64 // when it could start, less the time that its head start saves
+	begun  int     // the samples of that head start
 	share  int     // the outcome
 }
 
@@ -34,7 +35,7 @@ func (b *bid) reach(t float64, minBatch int) int {
 	return 0
 }
 
-func (b *bid) finish() float64 { return b.free + b.cost.predict(b.share) }
+func (b *bid) finish() float64 { return b.free + b.cost.predict(float64(b.share)) }
 
 func capacity(bids []bid, t float64, minBatch int) (samples int64) {
 	for i := range bids {

@@ -33,7 +33,7 @@ type Report struct {
 	Lease   int64
 	Outcome Outcome
 	Samples int           // done, even if cancelled
-	Compute time.Duration // in the engine
+	Compute time.Duration // in the engine, with any head start
 	Norm    float64       // of the mean gradient
 }
 
@@ -55,7 +55,12 @@ func (s *Scheduler) Report(now time.Duration, report Report) {
 		w.stuck, s.replan = nil, true
 	}
 	if report.Outcome == Done || report.Outcome == Cancelled && l.settled {
-		w.cost(l.Task).observe(l, report.Samples, report.Compute, now-l.Issued)
+		w.observe(l, report.Samples, report.Compute, now-l.Issued)
+	}
+	if l.Task == Evaluate { // It has kept the worker from its head start for that long.
+		w.aheadSince += report.Compute
+	} else {
+		w.aheadSince = now
 	}
 	switch {
 	case l.settled:

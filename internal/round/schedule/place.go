@@ -36,11 +36,7 @@ func (s *Scheduler) place(now time.Duration) {
 	bids := make([]bid, 0, candidates)
 	for _, w := range s.workers {
 		if w.available() && w.Tasks&r.Task != 0 && w.failures == fewestFailures {
-			b := bid{worker: w, cost: *w.cost(r.Task)}
-			if w.lease != nil {
-				b.free = max(w.lease.expected-now, time.Millisecond).Seconds()
-			}
-			bids = append(bids, b)
+			bids = append(bids, r.bid(now, w))
 		}
 	}
 
@@ -69,12 +65,53 @@ func (s *Scheduler) place(now time.Duration) {
 			b := &bids[i]
 			b.share = min(b.share, r.MaxLease, max(b.share-int(kept*float64(b.share)), r.minBatch))
 		}
+		r.keepHeadStarts(bids)
 		s.hand(now, bids)
 		if s.policy == Balanced && first && r.Task != Evaluate {
 			s.review(now, bids, t)
 		}
 	}
 	r.divided = true
+}
+
+// bid returns what w offers the round at now. A head start counts only in its first division.
+func (r *round) bid(now time.Duration, w *worker) bid {
+	b := bid{worker: w, cost: *w.cost(r.Task)}
+	if !r.divided {
+		b.begun = r.Begun[w.id]
+	}
+	b.free = r.effort(0)*b.cost.perSample - r.saved(now, w, b.begun)
+	if w.lease != nil {
+		b.free += max(w.lease.expected-now, time.Millisecond).Seconds()
+	}
+	return b
+}
+
+// leastAfter returns the smallest lease that can continue a head start of that many samples.
+func (r *round) leastAfter(begun int) int {
+	return begun + ceilDiv(r.minBatch*(r.Steps-r.BegunSteps), r.Steps)
+}
+
+// keepHeadStarts raises each share that is too small to continue its head start, as far as
+// the largest share can spare the samples.
+func (r *round) keepHeadStarts(bids []bid) {
+	if len(r.Begun) == 0 {
+		return
+	}
+	largest := &bids[0]
+	for i := range bids {
+		if bids[i].share > largest.share {
+			largest = &bids[i]
+		}
+	}
+	for i := range bids {
+		b := &bids[i]
+		lacks := r.leastAfter(b.begun) - b.share
+		if b.begun > 0 && b.share > 0 && lacks > 0 && largest.share-lacks >= max(r.leastAfter(largest.begun), r.minBatch) {
+			b.share += lacks
+			largest.share -= lacks
+		}
+	}
 }
 
 // reserve returns the part of a round of t seconds to keep back for whoever
@@ -132,7 +169,10 @@ func (s *Scheduler) hand(now time.Duration, bids []bid) {
 		} else {
 			ahead = ahead[1:]
 		}
-		g.lease = s.grant(now, b.worker, g.Range, false)
+		if b.begun > 0 && g.Len() < r.leastAfter(b.begun) {
+			b.begun = 0
+		}
+		g.lease = s.grant(now, b.worker, g.Range, b.begun, false)
 		r.segments, r.unleased = append(r.segments, g), r.unleased-g.Len()
 	}
 	r.segments = append(r.segments, ahead...)
@@ -159,19 +199,21 @@ func (s *Scheduler) placeEvenly(now time.Duration, bids []bid) {
 	s.hand(now, bids)
 }
 
-func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, trial bool) *Lease {
+func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, begun int, trial bool) *Lease {
 	r, c := s.round, w.cost(s.round.Task)
+	effort, saved := r.effort(rg.Len()), seconds(r.saved(now, w, begun))
 	s.lastLease++
 	l := &Lease{
-		ID: s.lastLease, Worker: w.id, Range: rg, Task: r.Task, Issued: now,
+		ID: s.lastLease, Worker: w.id, Range: rg, Begun: begun, Task: r.Task, Issued: now,
 		Accumulation: min(ceilDiv(rg.Len(), w.Batch), rg.Len()/r.minBatch),
-		worker:       w, trial: trial, expected: now + seconds(c.predict(rg.Len())), due: Never,
+		worker:       w, trial: trial, stepCost: effort/float64(rg.Len()) - 1,
+		saved: saved, expected: now + seconds(c.predict(effort)) - saved, due: Never,
 	}
 	if trial {
 		w.stuck = l
 	} else {
 		w.lease, r.planned = l, max(r.planned, l.expected-now)
-		l.due = s.deadline(now, c, rg.Len())
+		l.due = s.deadline(now, c, effort) // A head start that was lost is taken afresh.
 		s.wakeAt(l.due)
 	}
 	s.unanswered[l.ID], w.owed = l, append(w.owed, l)
@@ -180,7 +222,7 @@ func (s *Scheduler) grant(now time.Duration, w *worker, rg Range, trial bool) *L
 }
 
 // deadline returns when a lease of that many samples counts as late.
-func (s *Scheduler) deadline(now time.Duration, c *cost, samples int) time.Duration {
+func (s *Scheduler) deadline(now time.Duration, c *cost, samples float64) time.Duration {
 	const coldStart = time.Second
 	switch due := now + seconds(c.allowance(samples)); {
 	case s.policy == Even: // A lease that moved could change the sum's last bits.

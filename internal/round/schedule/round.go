@@ -17,7 +17,29 @@ type Work struct {
 	Samples  int
 	MaxLease int // the most samples in a lease that is sized by speed
 	Task     Task
-	Steps    int // that each lease is cut into, under StepLocally
+
+	// Under StepLocally, each lease is cut into Steps, and each step costs its worker as
+	// much time as StepCost samples would, beside its own.
+	Steps    int
+	StepCost float64
+
+	// Begun gives the workers that have a head start, of fewer than Steps, and its samples.
+	// A lease that continues it is that much sooner done.
+	Begun      map[WorkerID]int
+	BegunSteps int
+}
+
+// effort returns the samples' worth of time in a lease of that many samples.
+func (w Work) effort(samples int) float64 { return float64(samples) + float64(w.Steps)*w.StepCost }
+
+// saved returns the seconds by which a head start of that many samples should shorten a
+// lease that w is given at now. It goes on until the lease arrives, or until it is done.
+func (r *round) saved(now time.Duration, w *worker, begun int) float64 {
+	if begun == 0 {
+		return 0
+	}
+	whole := (float64(begun) + float64(r.BegunSteps)*r.StepCost) * w.train.perSample
+	return min(max(now-w.aheadSince, 0).Seconds()+w.train.overhead, whole)
 }
 
 // A segment is a part of a round that no lease begins or ends within. Segments
@@ -78,6 +100,16 @@ func (s *Scheduler) Open(now time.Duration, work Work) {
 		w.failures = 0
 	}
 	s.round, s.replan = r, true
+}
+
+// Continued returns the leases under way that continue a head start.
+func (s *Scheduler) Continued() (leases []*Lease) {
+	for _, w := range s.workers {
+		if w.lease != nil && w.lease.Begun > 0 {
+			leases = append(leases, w.lease)
+		}
+	}
+	return leases
 }
 
 // Abandon ends the open round, if there is one. What it committed is void.

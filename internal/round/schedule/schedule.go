@@ -55,10 +55,13 @@ type Lease struct {
 	Worker WorkerID
 	Range
 	Accumulation int // micro-batches
+	Begun        int // how many of its first samples are its worker's head start
 	Task         Task
 	Issued       time.Duration
 
 	worker      *worker
+	stepCost    float64       // of its optimizer's steps, in samples' time for each sample
+	saved       time.Duration // by its head start
 	expected    time.Duration // when its result should arrive
 	due         time.Duration // when it counts as late
 	score       float64       // of its result; see score

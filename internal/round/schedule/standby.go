@@ -33,7 +33,7 @@ type Shortfall struct {
 // got no share, stands them by, and wakes those that would now have one.
 func (s *Scheduler) review(now time.Duration, bids []bid, t float64) {
 	r := s.round
-	entry := func(b bid) float64 { return b.cost.entry(r.minBatch) }
+	entry := func(b bid) float64 { return max(b.free, 0) + b.cost.entry(r.minBatch) }
 	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(entry(a), entry(b)) })
 
 	// In a round of n seconds, the bids so far could do n*speed - idle samples.
@@ -48,7 +48,7 @@ func (s *Scheduler) review(now time.Duration, bids []bid, t float64) {
 		case w.trials == 0 || w.trials < maxTrials && needs < farTooSlow*t:
 			w.trials++
 			samples := max(min(w.Batch, r.MaxLease, r.Samples/(4*len(bids))), r.minBatch)
-			s.grant(now, w, Range{0, samples}, true)
+			s.grant(now, w, Range{0, samples}, 0, true)
 		default:
 			batch := max(needs*speed-idle, float64(r.Samples+r.minBatch))
 			s.standBy(now, w, 4*seconds(needs), Shortfall{
@@ -59,7 +59,7 @@ func (s *Scheduler) review(now time.Duration, bids []bid, t float64) {
 	}
 	// Time on links is left out: if that has grown, more workers may make it worse.
 	for _, w := range s.workers {
-		if w.standby && w.canTakeLease() && w.trials > 0 && 2*w.train.entry(r.minBatch) < float64(r.Samples)/speed {
+		if w.standby && w.canTakeLease() && w.trials > 0 && 2*entry(r.bid(now, w)) < float64(r.Samples)/speed {
 			s.wake(w)
 		}
 	}

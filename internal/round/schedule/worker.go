@@ -32,6 +32,7 @@ type worker struct {
 	stuck *Lease   // late or a trial, and unanswered; nothing is queued behind it
 
 	train, evaluate cost
+	aheadSince      time.Duration // when it was free to begin a head start
 
 	standby bool
 	crowded bool    // it stands by for the others' sake, not for being slow
@@ -69,7 +70,7 @@ func (s *Scheduler) Join(id WorkerID, m Member) {
 	w.Member = m
 	if m.Speed > 0 {
 		w.train.perSample = 1 / m.Speed
-		w.evaluate.perSample = w.train.perSample / 3 // forward only
+		w.evaluate.perSample = w.train.perSample / forwardOnly
 	}
 }
 

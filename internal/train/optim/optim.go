@@ -27,7 +27,7 @@ type method struct {
 	kind         Kind
 	secondMoment bool // It keeps two values for each weight, and not one.
 	rule         func(*Optimizer, update)
-	schedule     func(peak, done float64) float64
+	schedule     func(peak, done, delay float64) float64
 }
 
 var kinds = []method{

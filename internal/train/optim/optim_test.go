@@ -12,7 +12,7 @@ import (
 
 func TestRate(t *testing.T) {
 	for step, want := range map[int64]float64{1: 0.02, 25: 0.49931, 50: 0.99446, 500: 0.55, 1000: 0.1, 2000: 0.1} {
-		if got := AdamW.Rate(1, float64(step)/1000); math.Abs(got-want) > 1e-5 {
+		if got := AdamW.Rate(1, float64(step)/1000, 0); math.Abs(got-want) > 1e-5 {
 			t.Errorf("step %d has rate %v, want %v", step, got, want)
 		}
 	}
