@@ -34,6 +34,16 @@ func TestOneWorkersLocalStepsAreTheSynchronousOnes(t *testing.T) {
 	}
 }
 
+// Under the default schedule the steps are taken ahead, and some wait through an evaluation.
+func TestHeadStartsLeaveOneWorkersStepsAsTheyWere(t *testing.T) {
+	t.Parallel()
+	job := openJob(t, "--steps", "48", "--global-batch", "8", "--lr", "5e-3", "--compress", "none", "--optimizer", "muon", "--eval-every", "16")
+	sync, ahead := local(t, job...), local(t, append(job, "--local-steps", "8")...)
+	if math.Abs(*sync.EvalLoss-*ahead.EvalLoss) > 1e-3 || ahead.Samples != sync.Samples || ahead.Resyncs > 0 {
+		t.Errorf("synchronous rounds end as %+v at %v, and local steps as %+v at %v", sync, *sync.EvalLoss, ahead, *ahead.EvalLoss)
+	}
+}
+
 func TestWhatACommandLeavesOpenIsChosenAndSaid(t *testing.T) {
 	t.Parallel()
 	losses := make(map[string]float64)

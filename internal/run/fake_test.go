@@ -118,15 +118,21 @@ type fakeWorker struct {
 	closed chan struct{}
 	model  *replica.Map
 
+	head     []int64 // the samples of its head start
+	headTime time.Duration
+	idleFrom time.Time
+
 	mu                      sync.Mutex
 	frozenFrom, frozenUntil time.Time
 	answer                  func(*peer.Answered) // It may spoil each answer.
 	leases                  []peer.Lease
+	lag                     time.Duration     // of each delta
+	trained                 map[int64][]int64 // the samples of each training lease that has not been dropped
 	close                   sync.Once
 }
 
 func (r *rig) join(name string, change ...func(*peer.Worker)) *fakeWorker {
-	w := &fakeWorker{host: r.Host(), orders: make(chan peer.Order, 1024), closed: make(chan struct{})}
+	w := &fakeWorker{host: r.Host(), orders: make(chan peer.Order, 1024), closed: make(chan struct{}), trained: make(map[int64][]int64)}
 	w.Worker = &peer.Worker{
 		Link: w, Name: name, Session: name, Batch: batch, Tasks: schedule.Train | schedule.Evaluate, Fingerprints: true,
 		Beat: 2 * time.Second, Pulse: 100 * time.Millisecond,
@@ -210,11 +216,44 @@ func (w *fakeWorker) obey(order peer.Order) {
 		w.post(peer.Fetched{})
 		w.post(peer.Acked{Replica: wire.Replica{Step: o.Step, Checksum: o.Checksum}})
 	case peer.Delta:
+		w.mu.Lock()
+		lag := w.lag
+		w.mu.Unlock()
+		time.Sleep(lag)
 		w.post(acknowledge(o))
 	case peer.Lease:
-		time.Sleep(time.Duration(o.Samples) * sampleTime)
 		w.post(w.work(o))
+	case peer.Settle:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !o.Committed {
+			delete(w.trained, o.Lease)
+		}
 	}
+}
+
+func workTime(samples, steps int) time.Duration {
+	return time.Duration((float64(samples) + recipe.StepCost*float64(steps)) * float64(sampleTime))
+}
+
+// compute takes a lease's time, less what its head start has saved. It returns the lease's
+// samples, and the time that they took in all.
+func (w *fakeWorker) compute(o peer.Lease) (numbers []int64, took time.Duration) {
+	for i := range o.Count {
+		numbers = append(numbers, o.Number(i))
+	}
+	numbers, next := numbers[:o.Count-o.NextSamples], numbers[o.Count-o.NextSamples:]
+	took = workTime(len(numbers), len(o.Rates))
+	unfinished := max(w.headTime-time.Since(w.idleFrom), 0)
+	time.Sleep(took)
+	if o.Continues {
+		time.Sleep(unfinished)
+		numbers, took = slices.Concat(w.head, numbers), took+w.headTime
+	}
+	if !o.Evaluate {
+		w.head, w.headTime, w.idleFrom = next, workTime(len(next), len(o.NextRates)), time.Now()
+	}
+	return numbers, took
 }
 
 func acknowledge(o peer.Delta) peer.Acked {
@@ -234,9 +273,10 @@ func acknowledge(o peer.Delta) peer.Acked {
 
 // work gives a loss that falls with the steps.
 func (w *fakeWorker) work(o peer.Lease) peer.Answered {
-	n := float64(o.Samples)
+	numbers, took := w.compute(o)
+	n := float64(len(numbers))
 	e := peer.Answered{Result: wire.Result{
-		Ticket: o.Ticket, Samples: o.Samples, Terms: int64(n), Loss: n / float64(o.Step+1), Compute: time.Duration(n) * sampleTime,
+		Ticket: o.Ticket, Samples: len(numbers), Terms: int64(n), Loss: n / float64(o.Step+1), Compute: took,
 	}}
 	if !o.Evaluate {
 		piece, _ := new(compress.Encoder).Append(nil, compress.Codec{}, slices.Repeat([]float32{float32(n)}, layout[0].Len()), 0)
@@ -246,6 +286,9 @@ func (w *fakeWorker) work(o peer.Lease) peer.Answered {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.leases = append(w.leases, o)
+	if !o.Evaluate {
+		w.trained[o.Lease.Lease] = numbers
+	}
 	if w.answer != nil {
 		w.answer(&e)
 	}

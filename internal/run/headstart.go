@@ -1,6 +1,7 @@
 package run
 
 import (
+	"math"
 	"slices"
 
 	"github.com/swarm/swarm/internal/round/schedule"
@@ -28,7 +29,7 @@ type block struct {
 // round sets its size, which is a batch for each step. All blocks together fit in room.
 func (h *headStart) give(m *member, l *schedule.Lease, batch float64, room int) *block {
 	b := h.blocks[m]
-	if size := int(float64(len(h.rates)) * batch); b == nil && size > 0 && h.size+size <= room && !l.Trial() {
+	if size := int(math.Round(float64(len(h.rates)) * batch)); b == nil && size > 0 && h.size+size <= room && !l.Trial() {
 		b = &block{offset: h.size, size: size}
 		h.size += size
 		h.blocks[m] = b

@@ -85,6 +85,8 @@ func (p Plan) timeToLoss(f Fleet, local bool, epoch int64) float64 {
 	pace := s.Pace(f)
 	if !local {
 		pace += StepCost / f.Speed
+	} else if p.Overlaps { // No head start hides the last round's overhead.
+		pace *= 1 + f.Overhead*f.Speed/p.samples(f, epoch)
 	}
 	return pace / float64(s.Batch) / p.Worth(s, f, epoch)
 }

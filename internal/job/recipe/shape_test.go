@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -77,6 +78,52 @@ func TestKindOfRoundFollowsTheLink(t *testing.T) {
 		if got := p.PrefersLocal(c.sync, c.local, epoch, false); got != c.want {
 			t.Errorf("%s: local steps are preferred: %v", name, got)
 		}
+	}
+}
+
+func TestTeamLeavesOutOnlyThoseWhoHinder(t *testing.T) {
+	p := smallLlama(Choices{Goal: Goal{Duration: time.Minute}}).New()
+	desk, pi := Worker{Speed: 200, Overhead: 0.01}, Worker{Speed: 25, Overhead: 1}
+	for name, c := range map[string]struct {
+		workers []Worker
+		left    []int
+	}{
+		"eight Pis":                 {slices.Repeat([]Worker{pi}, 8), nil},
+		"an equal behind a link":    {[]Worker{desk, {Speed: 200, Overhead: 0.2}}, nil},
+		"an equal behind a modem":   {[]Worker{{Speed: 200, Overhead: 20}, desk}, []int{0}},
+		"a Pi behind a link":        {[]Worker{desk, desk, {Speed: 25, Overhead: 5}}, []int{2}},
+		"one that was not measured": {[]Worker{desk, {Speed: 25, Overhead: 0.5, Guessed: true}}, nil},
+	} {
+		if team := p.Team(c.workers, epoch); !slices.Equal(team.Left, c.left) || (team.Gain > 1) != (c.left != nil) {
+			t.Errorf("%s: the team is %+v", name, team)
+		}
+	}
+	p.LocalSteps = 16
+	if team := p.Team([]Worker{desk, {Speed: 1, Overhead: 100}}, epoch); team.Left != nil {
+		t.Errorf("local steps that were asked for leave out %v", team.Left)
+	}
+}
+
+func TestHeadStartCoversTheWaitAndEndsWithTheRun(t *testing.T) {
+	p, f := smallLlama(Choices{Goal: Goal{Duration: time.Minute}}).New(), equals(8, 25, 1)
+	p.LR = 1
+	var g Progress
+	var ahead []float32
+	for !p.Reached(g, epoch) {
+		s := p.Shape(g, f, true, epoch)
+		var rates []float32
+		g.Steps, rates = p.Rates(g, s, s.Pace(f), epoch)
+		if len(ahead) >= len(rates) || !slices.EqualFunc(ahead, rates[:len(ahead)], func(a, b float32) bool { return math.Abs(float64(a-b)) < 0.02 }) {
+			t.Fatalf("step %d has the rates %v, and its head start had %v", g.Step, rates, ahead)
+		}
+		if waits := f.Overhead - float64(len(ahead))*s.stepTime(f); g.Step > g.Steps/4 && waits > 0 {
+			t.Errorf("before step %d, workers wait for %v s", g.Step, waits)
+		}
+		ahead = p.HeadStart(g, s, f, epoch)
+		g = g.after(len(rates), s, s.Pace(f))
+	}
+	if len(ahead) > 0 || math.Abs(g.TrainSeconds-60) > 0.5 {
+		t.Errorf("the run ends after %v s, with a head start of %v", g.TrainSeconds, ahead)
 	}
 }
 
