@@ -18,6 +18,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/optrace"
 	"github.com/swarm/swarm/internal/compute/roofline"
+	"github.com/swarm/swarm/internal/compute/synthetic"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/testing/testenv"
 	"github.com/swarm/swarm/profile"
@@ -201,7 +202,7 @@ func TestOperationsLastUntilTheSlowestThreadEnds(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	if _, err := e.Run(t.Context(), engine.Task{Kind: engine.Train, Batches: []engine.Batch{samples(s.Spec, s.Batch)}}); err != nil {
+	if _, err := e.Run(t.Context(), engine.Task{Kind: engine.Train, Batches: []engine.Batch{synthetic.Samples(s.Spec, s.Batch)}}); err != nil {
 		t.Fatal(err)
 	}
 	if !slices.ContainsFunc(trace.Records(), func(r optrace.Record) bool { return r.Category == optrace.Waiting }) {

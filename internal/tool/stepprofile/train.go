@@ -10,6 +10,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/optrace"
 	"github.com/swarm/swarm/internal/compute/roofline"
+	"github.com/swarm/swarm/internal/compute/synthetic"
 	"github.com/swarm/swarm/internal/compute/torch"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/profile"
@@ -38,9 +39,9 @@ func (s *session) train(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, e.Close()) }()
-	initialize(s.Spec, e.State().Weights)
+	s.Spec.Init(e.State().Weights, 1)
 	update := newUpdate(s.Spec.Layout(), e.State(), s.Codec, trace)
-	task := engine.Task{Kind: engine.Train, Batches: slices.Collect(slices.Chunk(samples(s.Spec, s.GlobalBatch), s.Batch))}
+	task := engine.Task{Kind: engine.Train, Batches: slices.Collect(slices.Chunk(synthetic.Samples(s.Spec, s.GlobalBatch), s.Batch))}
 	var stepFLOPs, stepBytes float64
 	for _, batch := range task.Batches {
 		flops, bytes := roofline.TrainingWork(s.Spec, len(batch))
@@ -111,7 +112,7 @@ func (s *session) newEngine(ctx context.Context, trace *optrace.Trace) (engine.E
 	layout := s.Spec.Layout()
 	if !s.Torch {
 		frozen := make([]byte, layout.Len(engine.Frozen))
-		fillFrozen(layout, frozen)
+		synthetic.FillFrozen(layout, frozen)
 		return s.Spec.NewEngine(modelspec.EngineOptions{Threads: s.Threads, Batch: s.Batch, MemoryBudget: s.plan.MemoryBudget, Frozen: frozen, Trace: trace})
 	}
 	o := torch.Options{Python: s.Python, Llama: s.Spec.Llama, MLP: s.Spec.MLP, Device: "cpu", Threads: s.Threads, Log: s.Log}
@@ -127,7 +128,7 @@ func (s *session) newEngine(ctx context.Context, trace *optrace.Trace) (engine.E
 	if err != nil {
 		return nil, err
 	}
-	fillFrozen(layout, e.State().Frozen)
+	synthetic.FillFrozen(layout, e.State().Frozen)
 	s.report.Engine, s.report.Device = "torch", e.Describe().Device
 	return e, nil
 }

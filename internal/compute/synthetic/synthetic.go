@@ -1,4 +1,6 @@
-package stepprofile
+// Package synthetic makes up samples and frozen weights. The time that a step takes does
+// not depend on what they mean, so whatever times an engine needs no data.
+package synthetic
 
 import (
 	"encoding/binary"
@@ -9,19 +11,8 @@ import (
 	"github.com/swarm/swarm/internal/job/modelspec"
 )
 
-// The time that a step takes does not depend on what its weights and samples
-// mean, so the profiler makes them up and needs no data.
-
-func initialize(s modelspec.Spec, weights []float32) {
-	if s.Llama != nil {
-		s.Llama.Init(weights, 1)
-	} else {
-		s.MLP.Init(weights, 1)
-	}
-}
-
-// samples returns n full-size samples of noise.
-func samples(s modelspec.Spec, n int) engine.Batch {
+// Samples returns n full-size samples of noise.
+func Samples(s modelspec.Spec, n int) engine.Batch {
 	random := rand.New(rand.NewPCG(1, 1))
 	batch := make(engine.Batch, n)
 	for i := range batch {
@@ -40,8 +31,8 @@ func samples(s modelspec.Spec, n int) engine.Batch {
 	return batch
 }
 
-// fillFrozen writes bfloat16 tensors: noise in matrices and ones in vectors.
-func fillFrozen(layout engine.Layout, frozen []byte) {
+// FillFrozen writes bfloat16 tensors: noise in matrices and ones in vectors.
+func FillFrozen(layout engine.Layout, frozen []byte) {
 	const period = 10007 // values; repeating them is quicker than drawing billions
 	random := rand.New(rand.NewPCG(2, 2))
 	var noise, ones []byte
