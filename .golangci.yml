@@ -22,6 +22,7 @@ linters:
             - "!**/examples/**"
             - "!**/internal/tool/local/**"
             - "!**/internal/tool/doctor/**"
+            - "!**/internal/tool/plan/**"
           deny:
             - pkg: github.com/swarm/swarm/coordinator
               desc: only commands and whole-system code start a coordinator

@@ -22,6 +22,9 @@ var alternatives = [][]string{
 	{"json", "lines"},
 }
 
+// alternativeTo is the annotation of a flag that has alternatives in its own command alone.
+const alternativeTo = "swarm_alternative_to"
+
 // A setting is a value for a flag, and where it was written.
 type setting struct {
 	value  any // a string, or what TOML decoded
@@ -80,7 +83,8 @@ func variable(flag string) string {
 // apply sets the flags that nothing has set yet.
 func (l layer) apply(flags *pflag.FlagSet) error {
 	open := slices.DeleteFunc(slices.Sorted(maps.Keys(l)), func(name string) bool {
-		return flags.Lookup(name) == nil || flags.Changed(name) || slices.ContainsFunc(alternatives, func(group []string) bool {
+		f := flags.Lookup(name)
+		return f == nil || f.Changed || slices.ContainsFunc(f.Annotations[alternativeTo], flags.Changed) || slices.ContainsFunc(alternatives, func(group []string) bool {
 			return slices.Contains(group, name) && slices.ContainsFunc(group, flags.Changed)
 		})
 	})

@@ -19,7 +19,7 @@ import (
 
 var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit", "grid"}
 
-// jobFlags are those that coordinator and local share.
+// jobFlags are those that coordinator, local and plan share.
 type jobFlags struct {
 	coordinator.Config
 	feedback float32

@@ -43,12 +43,12 @@ func TestReferenceIsCurrent(t *testing.T) {
 
 	page.WriteString(referenceHead)
 	section("Flags of every command", "They may stand before or after its name.", root.PersistentFlags(), none)
-	section("Job flags", "`swarm coordinator` and `swarm local` take these.", shared.Flags(), none)
+	section("Job flags", "`swarm coordinator`, `swarm local` and `swarm plan` take these.", shared.Flags(), none)
 	for _, cmd := range root.Commands() {
-		trains := cmd.Name() == "coordinator" || cmd.Name() == "local"
+		takesJob := cmd.Name() == "coordinator" || cmd.Name() == "local" || cmd.Name() == "plan"
 		about := fmt.Sprintf("%s.\n\n```\n%s\n```", cmd.Short, strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
 		section(cmd.CommandPath(), about, cmd.Flags(), func(f *pflag.Flag) bool {
-			return root.PersistentFlags().Lookup(f.Name) != nil || trains && shared.Flags().Lookup(f.Name) != nil
+			return root.PersistentFlags().Lookup(f.Name) != nil || takesJob && shared.Flags().Lookup(f.Name) != nil
 		})
 	}
 

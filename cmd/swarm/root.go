@@ -18,6 +18,7 @@ func rootCommand() *cobra.Command {
 		localCommand(),
 		coordinatorCommand(),
 		workerCommand(),
+		planCommand(),
 		membersCommand(),
 		evalCommand(),
 		generateCommand(),

@@ -19,7 +19,7 @@ import (
 // A Job is a model with its first weights and its data.
 type Job struct {
 	Spec        modelspec.Spec
-	Train, Eval dataset.Set // nil if Spec.External()
+	Train, Eval dataset.Set // nil if Spec.External(), or if there is no data
 	Defaults    Defaults
 
 	folder    *modeldir.Folder     // nil for a preset
@@ -71,7 +71,8 @@ func (j *Job) open(ctx context.Context, o Options) error {
 	if o.LoRARank > 0 && !j.pretrained() {
 		return optionErrorf("--lora-rank adapts trained weights, and %s has none; give a model's folder as --model, or leave --lora-rank out", j.Spec.Name)
 	}
-	if o.Data == "" && (o.Text == nil || j.Spec.MLP != nil) {
+	noData := o.Data == "" && (o.Text == nil || j.Spec.MLP != nil)
+	if noData && !o.DataOptional {
 		return optionErrorf("there is nothing for %s to train on; give --data a file or a folder", j.Spec.Name)
 	}
 	if j.Spec.Llama != nil {
@@ -84,6 +85,9 @@ func (j *Job) open(ctx context.Context, o Options) error {
 	}
 	for _, caveat := range j.Caveats() {
 		o.Log.Warn().Msg(caveat)
+	}
+	if noData {
+		return nil
 	}
 	return j.readData(ctx, o)
 }

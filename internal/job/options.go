@@ -19,6 +19,10 @@ type Options struct {
 	Tokenizer      string
 	Label          string
 
+	// DataOptional lets a job with no data open, though it cannot train. Its model is then
+	// as [Shape] gives it.
+	DataOptional bool
+
 	Layers, Width, Heads, Context int
 
 	LoRARank    int

@@ -1,0 +1,102 @@
+package simulate
+
+import (
+	"cmp"
+
+	"github.com/swarm/swarm/internal/job/recipe"
+	"github.com/swarm/swarm/internal/round/schedule"
+)
+
+// A shaper is what a run has learnt about the shape of its rounds.
+type shaper struct {
+	local bool // The latest training round was of local steps.
+
+	// overhead is the seconds that recent synchronous rounds took beyond their workers'
+	// summed speed, or 0 if none has been measured.
+	overhead float64
+}
+
+// observe takes in a round that took that many seconds.
+func (s *shaper) observe(rd *round, seconds float64) {
+	if rd.task == schedule.Train {
+		s.overhead = follow(s.overhead, max(seconds-float64(rd.samples)/rd.workers.Speed, 1e-3))
+	}
+}
+
+// follow moves a running mean, which is 0 at first, towards a value.
+func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
+
+// survey returns the machines that would take part in a kind of round: those at work, or if
+// there are none, those that stand by.
+func (r *run) survey(task schedule.Task) (machines []*machine, workers []recipe.Worker) {
+	rule := r.ruleFor(task)
+	for _, reserves := range []bool{false, true} {
+		for _, m := range r.machines {
+			if m.enlisted && m.tasks()&task != 0 && (reserves || !m.standby) {
+				speed, measured := r.sched.Speed(m.id)
+				machines = append(machines, m)
+				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(&m.link).Seconds(), Guessed: !measured})
+			}
+		}
+		if len(machines) > 0 {
+			break
+		}
+	}
+	return machines, workers
+}
+
+// muster decides which kind of round comes next, and says who would do it. Those who would
+// only hinder local steps are stood by.
+func (r *run) muster() (workers recipe.Fleet, local bool) {
+	_, able := r.survey(schedule.Train)
+	for _, w := range able {
+		workers.Add(w, false)
+	}
+	if !r.Plan.MayStepLocally() {
+		return workers, false
+	}
+
+	machines, able := r.survey(schedule.StepLocally)
+	team := r.Plan.Team(able, r.Epoch)
+	if !r.Plan.PrefersLocal(workers, team.Fleet, r.Epoch, r.shaper.local) {
+		return workers, false
+	}
+	for _, i := range team.Left {
+		if m := machines[i]; !m.standby {
+			r.rest(m, Drift)
+		}
+		machines[i] = nil
+	}
+	for _, m := range machines {
+		if m != nil {
+			team.Overhead = max(team.Overhead, m.trip)
+		}
+	}
+	return team.Fleet, true
+}
+
+// nextShape decides the next training round, and says who would do it. Its batch is 0 if
+// nobody could.
+func (r *run) nextShape() (recipe.Shape, recipe.Fleet) {
+	p, s := &r.Plan, &r.shaper
+	workers, local := r.muster()
+	if local != s.local {
+		*s = shaper{local: local}
+	}
+	workers.Overhead = cmp.Or(s.overhead, workers.Overhead)
+
+	shape := p.Shape(r.progress, workers, local, r.Epoch)
+	if p.GlobalBatch == recipe.ProfileBatch {
+		shape.Batch = min(r.sched.Quota(), schedule.MaxRound)
+	}
+	shape.LocalSteps = min(shape.LocalSteps, schedule.MaxRound/max(shape.Batch, 1))
+	for _, every := range []int64{r.EvalEvery, r.CheckpointEvery} {
+		if every > 0 { // A round ends on each step that is to be evaluated or saved.
+			shape.LocalSteps = int(min(int64(shape.LocalSteps), every-r.progress.Step%every))
+		}
+	}
+	if p.LR == 0 && shape.Batch > 0 {
+		p.LR = p.ChooseRate(shape, workers, r.Epoch)
+	}
+	return shape, workers
+}

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/shirou/gopsutil/v4/disk"
+
+	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/profile"
+)
+
+// These are the bytes that a worker holds for each trained weight beside its engine, for
+// local steps and for a residual, as in package worker.
+const localBytes, residualBytes = 20, 8
+
+// allot says how the job fits the memory of c's workers, and gives them the batch that does.
+// A worker does without a residual and local steps rather than leave.
+func (w workload) allot(c *crew, threads int, plan profile.Plan) {
+	var extra int64
+	if w.feedback {
+		extra += residualBytes
+	}
+	if w.Plan.MayStepLocally() {
+		extra += localBytes
+	}
+	m := &Memory{MappedBytes: w.FrozenBytes, BudgetBytes: plan.MemoryBudget}
+	m.BatchSize, m.Bytes, m.Fits = w.fit(c.machine.Batch, threads, plan, extra)
+	if !m.Fits {
+		if w.Plan.MayStepLocally() {
+			m.LocalStepsNeedBytes = m.Bytes
+		}
+		m.BatchSize, m.Bytes, m.Fits = w.fit(c.machine.Batch, threads, plan, 0)
+	}
+	c.Memory, c.machine.Batch, c.machine.StepsLocally = m, m.BatchSize, m.LocalStepsNeedBytes == 0
+}
+
+// fit lowers a batch as a worker does, until its engine fits beside extra bytes for each
+// trained weight. It returns the memory that both take, less the mapped frozen weights.
+func (w workload) fit(batch, threads int, plan profile.Plan, extra int64) (fitted int, bytes int64, ok bool) {
+	extra *= int64(w.Values)
+	if plan.MemoryBudget == 0 {
+		return batch, w.spec.WorkerMemory(batch, threads) + extra, true
+	}
+	budget := max(min(plan.MemoryBudget+w.FrozenBytes, plan.MappedBudget)-extra, 1)
+	for {
+		engine := w.spec.WorkerMemoryWithin(batch, threads, budget)
+		if ok := engine+w.FrozenBytes <= budget; ok || batch == 1 {
+			return batch, engine + extra, ok
+		}
+		batch -= max(1, batch/8)
+	}
+}
+
+// sizeCoordinator finds what the coordinator needs, as docs/how-it-works.md counts it.
+func (p *planner) sizeCoordinator(j *job.Job) {
+	const (
+		heldCopies       = 5 // of the trained weights
+		checkpointCopies = 5 * 4
+		runtimeBytes     = 64 << 20 // with the two pools for transfers
+		workerBytes      = 256 << 10
+	)
+	weights, workers := 4*int64(p.work.Values), int64(len(p.fleet().Machines))
+	spool := (workers + 2) * weights // an upload from each, a delta and a snapshot
+	c := &p.Coordinator
+	c.MemoryBytes = heldCopies*weights + weights/2 + runtimeBytes + workers*workerBytes
+	c.DiskBytes = checkpointCopies*weights + spool + max(j.ExportBytes(j.Spec.Layout()), weights)
+	if p.host != nil && p.host.threads > 0 {
+		c.FreeMemoryBytes = p.host.hardware.FreeBytes
+		if usage, err := disk.Usage(nearestFolder(p.Job.Out)); err == nil {
+			c.FreeDiskBytes = int64(usage.Free)
+		}
+	}
+	p.Fits = workers > 0 && !c.lacksMemory() && !c.lacksDisk()
+}
+
+// nearestFolder returns path, or the first of its parents that exists.
+func nearestFolder(path string) string {
+	path = filepath.Clean(path)
+	for {
+		if _, err := os.Stat(path); err == nil || path == filepath.Dir(path) {
+			return path
+		}
+		path = filepath.Dir(path)
+	}
+}
