@@ -41,9 +41,10 @@ const (
 	QSGD               // 2 to 8 bits a value, rounded without bias
 	LowBit             // under a bit a value, entropy coded
 	Grid               // about two bits a value, rounded to nearest and entropy coded
+	Coarse             // the same on a grid of twice the step, for little over a bit a value
 )
 
-var kindNames = []string{"none", "fp16", "topk", "qsgd", "lowbit", "grid"}
+var kindNames = []string{"none", "fp16", "topk", "qsgd", "lowbit", "grid", "coarse"}
 
 func (k Kind) String() string {
 	if int(k) < len(kindNames) {
@@ -80,7 +81,7 @@ const (
 // Validate reports a Kind or setting that is out of range.
 func (c Codec) Validate() error {
 	switch {
-	case c.Kind > Grid:
+	case c.Kind > Coarse:
 		return unknownKind(c.Kind.String())
 	case !(c.Ratio >= 0 && c.Ratio <= 1):
 		return fmt.Errorf("top-k ratio %v is out of range: give a share above 0 and at most 1", c.Ratio)
@@ -132,6 +133,7 @@ func (c Codec) estimatePiece(n int) int {
 		tableBytes = 24   // a Huffman table and the counts around it
 		lowBitRate = 0.78 // bits a value, between the uplink's and the downlink's
 		gridRate   = 2.3
+		coarseRate = 1.35
 	)
 	buckets := ceilDiv(n, bucketSize)
 	switch c.Kind {
@@ -148,6 +150,8 @@ func (c Codec) estimatePiece(n int) int {
 		return 5 + min(n/5, int(float64(n)*lowBitRate/8)+tableBytes)
 	case Grid:
 		return 5 + min(n*3/8, int(float64(n)*gridRate/8)+tableBytes)
+	case Coarse:
+		return 5 + min(n/4, int(float64(n)*coarseRate/8)+tableBytes)
 	}
 	return 1 + 4*n
 }

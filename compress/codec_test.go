@@ -21,7 +21,7 @@ func TestKindNames(t *testing.T) {
 
 func TestBadSettingsAreRefused(t *testing.T) {
 	for _, c := range []Codec{
-		{Kind: Grid + 1}, {Kind: QSGD, Bits: 1}, {Kind: QSGD, Bits: 9}, {Kind: QSGD, Bits: -8},
+		{Kind: Coarse + 1}, {Kind: QSGD, Bits: 1}, {Kind: QSGD, Bits: 9}, {Kind: QSGD, Bits: -8},
 		{Kind: TopK, Ratio: -0.1}, {Kind: TopK, Ratio: 1.5}, {Kind: TopK, Ratio: nan},
 	} {
 		if _, err := new(Encoder).Append(nil, c, []float32{1}, 0); err == nil || c.Validate() == nil {
@@ -70,7 +70,7 @@ func TestEstimate(t *testing.T) {
 			switch c.Kind {
 			case TopK:
 				slack = size/12 + 8
-			case LowBit, Grid:
+			case LowBit, Grid, Coarse:
 				slack = size/5 + 8
 			}
 			if estimate := int(c.Estimate(n)); estimate < size-slack || estimate > size+slack {
@@ -98,17 +98,19 @@ func TestLowBitIsSmall(t *testing.T) {
 	}
 }
 
-func TestGridKeepsMostOfEachValue(t *testing.T) {
+func TestGridsKeepMostOfEachValue(t *testing.T) {
 	values, got := heavy(16384, 1), make([]float32, 16384)
 	values[7] = 100 // An outlier must not outgrow the largest code.
-	if err := new(Decoder).Decode(got, encoded(t, Codec{Kind: Grid}, values, 0)); err != nil {
-		t.Fatal(err)
-	}
-	var lost, all float64
-	for i, x := range values[256:] {
-		lost, all = lost+math.Pow(float64(x-got[256+i]), 2), all+float64(x*x)
-	}
-	if lost/all > 0.1 || math.Abs(float64(got[7]-100)) > 10 {
-		t.Errorf("it loses %.3f of the energy, and 100 comes back as %v", lost/all, got[7])
+	for kind, mayLose := range map[Kind]float64{Grid: 0.1, Coarse: 0.34} {
+		if err := new(Decoder).Decode(got, encoded(t, Codec{Kind: kind}, values, 0)); err != nil {
+			t.Fatal(err)
+		}
+		var lost, all float64
+		for i, x := range values[256:] {
+			lost, all = lost+math.Pow(float64(x-got[256+i]), 2), all+float64(x*x)
+		}
+		if lost/all > mayLose || math.Abs(float64(got[7]-100)) > 10 {
+			t.Errorf("%v loses %.3f of the energy, and 100 comes back as %v", kind, lost/all, got[7])
+		}
 	}
 }

@@ -72,6 +72,8 @@ func (e *Encoder) AppendDelta(dst []byte, c Codec, master, replica []float32) []
 		return e.appendLowBitDelta(dst, master, replica, (*Encoder).snap)
 	case Grid:
 		return e.appendLowBitDelta(dst, master, replica, (*Encoder).snapFinely)
+	case Coarse:
+		return e.appendLowBitDelta(dst, master, replica, (*Encoder).snapCoarsely)
 	}
 	values := master
 	if c.Kind != None {
@@ -122,6 +124,8 @@ func (e *Encoder) encode(dst []byte, c Codec, values []float32, round rounding) 
 		out, err = e.appendQSGD(dst, values, c.bits(), round)
 	case c.Kind == Grid:
 		out, err = e.appendLowBit(dst, values, grid, (*Encoder).snapFinely)
+	case c.Kind == Coarse:
+		out, err = e.appendLowBit(dst, values, grid, (*Encoder).snapCoarsely)
 	case round == unbiased:
 		out, err = e.appendLowBit(dst, values, ternary, (*Encoder).sample)
 	default:

@@ -78,7 +78,7 @@ func allowedError(c Codec, size, top float64) float64 {
 		return size * 0x1p-9
 	case QSGD:
 		return top / float64(int(1)<<(c.bits()-1)-1) * 1.008
-	case LowBit, Grid:
+	case LowBit, Grid, Coarse:
 		return top * 17 / 16
 	}
 	return 0
@@ -146,7 +146,7 @@ func TestNotFiniteIsRefused(t *testing.T) {
 func TestEveryFiniteScaleIsAccepted(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c Codec) {
 		allowed := 0.01
-		if c.Kind == Grid { // Its steps follow the typical value, so the largest need not fall on one.
+		if c.Kind == Grid || c.Kind == Coarse { // Its steps follow the typical value, so the largest need not fall on one.
 			allowed = 0.1
 		}
 		for exponent := -149; exponent <= 128; exponent++ {

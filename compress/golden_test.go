@@ -18,6 +18,7 @@ var golden = map[string]string{
 	"fp16":    "c6a3e25ca93c365c bc701e44a5976aa4 39461f09b93e1674",
 	"lowbit":  "79972a99fd601412 1d328cfee4a9bbd2 4a239b553973687a",
 	"grid":    "3a80afb8f733a18b 60dfa4c0ca2df212 625a808b8e2623b2",
+	"coarse":  "cb063b5e3e8a1ecf 864d67e211e04525 32cb53f47d5d3c0e",
 	"topk10":  "eb9ac01011731894 ec1c116c51d2eb86 2e2426a5ecc983da",
 	"topk1":   "9f2b58be9439e4b0 19c1571ea73a5178 5d5722b636b906b7",
 	"topk100": "5a4837bdf44c24a7 154fd43d31905561 82a85c340b5ffc8c",

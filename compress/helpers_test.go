@@ -18,6 +18,7 @@ var (
 
 var codecs = []Codec{
 	{Kind: Grid},
+	{Kind: Coarse},
 	{Kind: None}, {Kind: FP16}, {Kind: LowBit},
 	{Kind: TopK}, {Kind: TopK, Ratio: 0.01}, {Kind: TopK, Ratio: 1},
 	{Kind: QSGD}, {Kind: QSGD, Bits: 2}, {Kind: QSGD, Bits: 3}, {Kind: QSGD, Bits: 4},

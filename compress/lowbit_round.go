@@ -39,6 +39,12 @@ func (e *Encoder) snapFinely(bucket []float32, base int, top float32) uint32 {
 	return e.snapTo(scaleNear(max(rootMeanSquare(bucket, top), top/6), grid.dropped), bucket, base, top)
 }
 
+// snapCoarsely is snapFinely with twice the RMS. Its step is never much over the largest
+// value, or values of nearly one size would be overshot by as much as they lack.
+func (e *Encoder) snapCoarsely(bucket []float32, base int, top float32) uint32 {
+	return e.snapTo(scaleNear(min(max(2*rootMeanSquare(bucket, top), top/6), top), grid.dropped), bucket, base, top)
+}
+
 func rootMeanSquare(bucket []float32, top float32) float32 {
 	const units = 2048 // in top; 256 squares of as many fit an int32
 	squares := kernel.SumWholeSquares(bucket, units/top)

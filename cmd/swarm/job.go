@@ -17,7 +17,7 @@ import (
 	"github.com/swarm/swarm/internal/train/optim"
 )
 
-var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit", "grid"}
+var codecNames = []string{"auto", "none", "fp16", "topk", "qsgd", "lowbit", "grid", "coarse"}
 
 // jobFlags are those that coordinator, local and plan share.
 type jobFlags struct {

@@ -26,19 +26,19 @@ type codecChoice struct {
 	downlink compress.Codec
 	links    map[schedule.WorkerID]*autocodec.Link // of the members that take leases
 
-	values int  // in a gradient
-	muon   bool // Gradients are for Muon.
-	local  bool // The latest training round was of local steps.
+	workers float64 // how many equal ones the fleet is like
+	values  int     // in a gradient
+	muon    bool    // Gradients are for Muon.
+	local   bool    // The latest training round was of local steps.
 }
 
 func (c *codecChoice) ruleFor(task schedule.Task) autocodec.Rule {
-	use := autocodec.Gradients
+	rule := autocodec.Auto(autocodec.Gradients, c.values)
 	if task == schedule.StepLocally {
-		use = autocodec.LocalSteps
+		rule = autocodec.Among(c.workers, c.values)
 	} else if c.muon {
-		use = autocodec.MuonGradients
+		rule = autocodec.Auto(autocodec.MuonGradients, c.values)
 	}
-	rule := autocodec.Auto(use, c.values)
 	if c.Uplink != nil {
 		rule.Uplinks = []compress.Codec{*c.Uplink}
 	}

@@ -270,7 +270,7 @@ func (f *feeder) rest(m *member) {
 	longer, codec := status.Remedies(f.codecs.local, f.codecs.muon)
 	m.standby = fmt.Sprintf("it takes in %s/s, too little to keep up with the weights' changes; %s would give it the time",
 		humanize.Bytes(uint64(m.row.link.Down.Rate())), longer)
-	if down := f.codecs.Downlink; down != nil && down.Kind != compress.LowBit && down.Kind != compress.Grid && f.codecs.Name != codec {
+	if down := f.codecs.Downlink; down != nil && down.Kind < compress.LowBit && f.codecs.Name != codec {
 		m.standby += ", and --compress " + codec + " would send it far less"
 	}
 }

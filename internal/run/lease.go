@@ -20,7 +20,7 @@ func (rs *rounds) grant(m *member, l *schedule.Lease) {
 		rd.offsets = rd.begun.deal(rd.size, rs.sched.Continued(), rs.members)
 	}
 	codec := m.row.link.Uplink
-	if codec.Kind == compress.Grid && m.Tasks&schedule.StepLocally == 0 { // The codec came with local steps.
+	if codec.Kind >= compress.Grid && m.Tasks&schedule.StepLocally == 0 { // These codecs came with local steps.
 		codec = compress.Codec{Kind: compress.QSGD, Bits: 4}
 	}
 	d, ticket := rd.draw, wire.Ticket{Incarnation: rs.incarnation, Step: rs.model.Step, Lease: l.ID}

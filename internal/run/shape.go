@@ -72,6 +72,7 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 		return workers, false
 	}
 
+	f.codecs.workers = workers.Workers
 	members, able := f.survey(schedule.StepLocally)
 	team := p.Team(able, epoch)
 	if !p.PrefersLocal(workers, team.Fleet, epoch, r.shaper.local) {
@@ -86,6 +87,7 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 			team.Overhead = max(team.Overhead, m.trip)
 		}
 	}
+	f.codecs.workers = team.Workers
 	return team.Fleet, true
 }
 

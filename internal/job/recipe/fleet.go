@@ -7,13 +7,15 @@ import (
 )
 
 const (
-	// k equal workers that take local steps need k^localPower times the samples of one.
-	localPower = 1.0 / 3
+	// Workers that take local steps drift apart. k equal ones have a drift of log2(k) squared.
+	// They need 1 + localLoss x drift times the samples of one, however short their rounds.
+	// If their steps reach the others a share s of the run late, they need 1 + s x drift
+	// times as many again.
+	localLoss = 0.07
 
-	// Between many workers, steps that reach the others a share s of the run late need
-	// 1 + drift x s times the samples. A lone worker has no others to drift from, and has
-	// loneDrift only so that its run is still seen and saved often.
-	drift, loneDrift = 7, 0.25
+	// A lone worker has no others to drift from. Its rounds are sized as if it had this
+	// much, so that its run is still seen and saved often.
+	loneDrift = 0.25
 
 	// A change between the two kinds of round costs the momentum, so it must gain this much.
 	switchGain = 1.15
@@ -62,8 +64,8 @@ func (f *Fleet) Add(w Worker, local bool) {
 func (f Fleet) syncCost() float64  { return StepCost + f.Overhead*f.Speed }
 func (f Fleet) localCost() float64 { return StepCost * f.Workers }
 
-func (f Fleet) localLoss() float64 { return math.Pow(f.Workers, localPower) }
-func (f Fleet) drift() float64     { return loneDrift + drift*(1-1/f.Workers) }
+func (f Fleet) localLoss() float64 { return 1 + localLoss*f.drift() }
+func (f Fleet) drift() float64     { return math.Pow(math.Log2(f.Workers), 2) }
 
 // Worth returns the share of its samples that a round of that shape makes use of, as
 // against tiny steps on one machine.
@@ -76,7 +78,7 @@ func (p Plan) Worth(s Shape, f Fleet, epoch int64) float64 {
 	if s.overlaps {
 		late += 2 * f.Overhead
 	}
-	return worth / f.localLoss() / (1 + (f.drift()-loneDrift)*late*f.Speed/p.samples(f, epoch))
+	return worth / f.localLoss() / (1 + f.drift()*late*f.Speed/p.samples(f, epoch))
 }
 
 // timeToLoss returns a figure in proportion to the time that the fleet needs for a loss.

@@ -52,9 +52,10 @@ func (p Plan) Shape(g Progress, f Fleet, local bool, epoch int64) Shape {
 		return Shape{Batch: p.batch(f, f.syncCost(), epoch)}
 	}
 	many := min((1-1/f.Workers)*8/7, 1) // It is 0 for one worker, and 1 from eight.
+	done := float64(g.Step) / float64(max(g.Steps, g.Step+1))
 	s := Shape{
 		Batch: p.batch(f, f.localCost(), epoch), LocalSteps: p.LocalSteps, overlaps: p.Overlaps,
-		Inner: 0.85 - 0.15*many, Outer: 0.6 * many, Carry: 1 - 0.4*many, Delay: 0.35 * many,
+		Inner: 0.85 - 0.15*many, Outer: (0.72 - 0.24*done) * many, Carry: 1 - 0.4*many, Delay: 0.35 * many,
 	}
 	if p.GlobalBatch == AutoBatch && p.Steps > 0 { // The steps are fixed, so the batch makes up for what local ones lose.
 		s.Batch = int(math.Round(float64(s.Batch) * f.localLoss()))
@@ -64,8 +65,8 @@ func (p Plan) Shape(g Progress, f Fleet, local bool, epoch int64) Shape {
 	}
 	// This length balances the overhead against the drift. Workers drift apart fastest
 	// at the start, so rounds begin shorter than that, and end longer.
-	seconds := math.Sqrt(f.Overhead * p.samples(f, epoch) / f.Speed / f.drift())
-	seconds *= 0.4 + 1.2*float64(g.Step)/float64(max(g.Steps, g.Step+1))
+	seconds := math.Sqrt(f.Overhead * p.samples(f, epoch) / f.Speed / (f.drift() + loneDrift))
+	seconds *= 0.4 + 1.2*done
 	steps := max(math.Round(min(max(seconds, f.Overhead), longestRound)/s.stepTime(f)), 1)
 	if left := float64(g.Steps - g.Step); left > 0 && left < 1.4*steps { // The rest is not worth a round of its own.
 		steps *= 1.5

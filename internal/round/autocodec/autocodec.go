@@ -14,7 +14,7 @@ import (
 // together. It is about twice what a Xeon's core takes, so that a slower machine
 // does not lose by coding. lowbit then wins below about 500 Mbit/s.
 var codingTime = map[compress.Kind]float64{
-	compress.FP16: 1.5e-9, compress.TopK: 20e-9, compress.QSGD: 5e-9, compress.LowBit: 30e-9, compress.Grid: 40e-9,
+	compress.FP16: 1.5e-9, compress.TopK: 20e-9, compress.QSGD: 5e-9, compress.LowBit: 30e-9, compress.Grid: 40e-9, compress.Coarse: 30e-9,
 }
 
 // A more exact codec is worth this share of a round. The one in use is kept
@@ -37,12 +37,24 @@ var (
 	eightBit     = compress.Codec{Kind: compress.QSGD, Bits: 8}
 	fourBit      = compress.Codec{Kind: compress.QSGD, Bits: 4}
 	grid, lowBit = compress.Codec{Kind: compress.Grid}, compress.Codec{Kind: compress.LowBit}
+	coarse       = compress.Codec{Kind: compress.Coarse}
 )
 
 // Auto returns the rule of --compress auto for a use.
 func Auto(use Use, values int) Rule {
 	r := rules[use]
 	r.Values = values
+	return r
+}
+
+// Among returns the rule for local steps by that many equal workers. Their mean evens out
+// the errors of a coarse grid, so the more they are, the less it costs.
+func Among(workers float64, values int) Rule {
+	r := Auto(LocalSteps, values)
+	if workers >= 2 {
+		r.Uplinks, r.Downlinks = append(slices.Clip(r.Uplinks), coarse), append(slices.Clip(r.Downlinks), coarse)
+		r.Costs = map[compress.Codec]float64{grid: r.Costs[grid], coarse: r.Costs[grid] + 0.6/(workers*workers)}
+	}
 	return r
 }
 

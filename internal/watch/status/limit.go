@@ -118,7 +118,7 @@ func (r *Run) judge(t roundTimes) Limit {
 	case t.network >= overheadShare*t.total && t.network >= t.optimizer:
 		help := "a cable, or " + longer + ", would help"
 		switch {
-		case r.Compress != "auto" && r.Compress != "lowbit" && r.Compress != "grid":
+		case !slices.Contains([]string{"auto", "lowbit", "grid", "coarse"}, r.Compress):
 			help = "--compress " + codec + " would send far fewer bytes"
 		case r.Schedule == "profile":
 			help = "a cable would help"
