@@ -26,32 +26,14 @@ type codecChoice struct {
 	downlink compress.Codec
 	links    map[schedule.WorkerID]*autocodec.Link // of the members that take leases
 
-	workers float64 // how many equal ones the fleet is like
-	values  int     // in a gradient
-	muon    bool    // Gradients are for Muon.
-	local   bool    // The latest training round was of local steps.
-}
-
-func (c *codecChoice) ruleFor(task schedule.Task) autocodec.Rule {
-	rule := autocodec.Auto(autocodec.Gradients, c.values)
-	if task == schedule.StepLocally {
-		rule = autocodec.Among(c.workers, c.values)
-	} else if c.muon {
-		rule = autocodec.Auto(autocodec.MuonGradients, c.values)
-	}
-	if c.Uplink != nil {
-		rule.Uplinks = []compress.Codec{*c.Uplink}
-	}
-	if c.Downlink != nil {
-		rule.Downlinks = []compress.Codec{*c.Downlink}
-	}
-	return rule
+	job   autocodec.Job
+	local bool // The latest training round was of local steps.
 }
 
 // define readies the choice for a model of that many trained values.
 func (c *codecChoice) define(values int, muon bool) {
-	c.values, c.muon = values, muon
-	c.rule = c.ruleFor(schedule.Train)
+	c.job = autocodec.Job{Uplink: c.Uplink, Downlink: c.Downlink, Values: values, Muon: muon}
+	c.rule = c.job.Rule(schedule.Train)
 	c.downlink = c.rule.Downlinks[0]
 }
 
@@ -69,7 +51,7 @@ func (f *fleet) chooseCodecs(task schedule.Task, samples int) {
 	if c.Uplink != nil && c.Downlink != nil {
 		return
 	}
-	c.rule = c.ruleFor(task)
+	c.rule = c.job.Rule(task)
 	c.downlink = c.rule.Choose(f.sched, max(samples, 1), c.links, c.downlink)
 	for id, l := range c.links {
 		if m := f.members[id]; m.tunedFor != [2]compress.Codec{l.Uplink, c.downlink} {

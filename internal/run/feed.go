@@ -248,7 +248,7 @@ func (f *feeder) losingChase(m *member) bool {
 // deltaOutlasts reports whether a delta in that codec takes m's link more than seconds.
 func (f *feeder) deltaOutlasts(m *member, codec compress.Codec, seconds float64) bool {
 	down := m.row.link.Down
-	return seconds > 0 && down.Rate() > 0 && down.Time(codec.Estimate(f.codecs.values)).Seconds() > seconds
+	return seconds > 0 && down.Rate() > 0 && down.Time(codec.Estimate(f.codecs.job.Values)).Seconds() > seconds
 }
 
 // restSlowLinks stands by those who had no part in a round, and whose links would
@@ -267,7 +267,7 @@ func (f *feeder) rest(m *member) {
 	if !f.sched.Rest(f.clock.Now(), m.id, 10*m.snapshotTook) {
 		return
 	}
-	longer, codec := status.Remedies(f.codecs.local, f.codecs.muon)
+	longer, codec := status.Remedies(f.codecs.local, f.codecs.job.Muon)
 	m.standby = fmt.Sprintf("it takes in %s/s, too little to keep up with the weights' changes; %s would give it the time",
 		humanize.Bytes(uint64(m.row.link.Down.Rate())), longer)
 	if down := f.codecs.Downlink; down != nil && down.Kind < compress.LowBit && f.codecs.Name != codec {

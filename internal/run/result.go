@@ -37,14 +37,13 @@ func (rs *rounds) answered(m *member, e peer.Answered, arrived time.Duration) er
 		rs.sched.SetBatch(m.id, e.MaxBatch)
 	}
 
-	// A head start was taken before its lease, though no sooner than the last one ended.
-	total := arrived - l.Issued
-	compute := min(e.Compute, total)
+	// A head start began when the worker's last steps ended, and so before its lease did.
+	total, ahead := arrived-l.Issued, time.Duration(0)
 	if l.Begun > 0 {
-		compute = min(e.Compute, arrived-m.computedAt)
-		e.Compute = time.Duration(float64(compute) * float64(l.Len()-l.Begun) / float64(l.Len()))
+		ahead = l.Issued - m.computedAt
 	}
-	e.Compute = min(e.Compute, total)
+	compute := min(e.Compute, total+ahead)
+	e.Compute = max(compute-ahead, min(compute/time.Duration(l.Len())*time.Duration(l.Len()-l.Begun), total))
 	res := &result{Answered: e, from: m, arrived: arrived}
 	if e.Upload != nil {
 		var plain int64

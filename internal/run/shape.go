@@ -35,13 +35,13 @@ func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*
 // survey returns the members that would take part in a kind of round: those at work, or if
 // there are none, those that stand by. Each one's overhead is what its link promises.
 func (f *fleet) survey(task schedule.Task) (members []*member, workers []recipe.Worker) {
-	rule := f.codecs.ruleFor(task)
+	rule := f.codecs.job.Rule(task)
 	for _, reserves := range []bool{false, true} {
 		for id, l := range f.codecs.links {
 			if m := f.members[id]; m.able() && m.tasks&task != 0 && (reserves || m.standby == "") {
 				speed, measured := f.sched.Speed(id)
 				members = append(members, m)
-				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Guessed: !measured})
+				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Trip: m.trip, Guessed: !measured})
 			}
 		}
 		if len(members) > 0 {
@@ -72,7 +72,7 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 		return workers, false
 	}
 
-	f.codecs.workers = workers.Workers
+	f.codecs.job.Workers = workers.Workers
 	members, able := f.survey(schedule.StepLocally)
 	team := p.Team(able, epoch)
 	if !p.PrefersLocal(workers, team.Fleet, epoch, r.shaper.local) {
@@ -80,14 +80,8 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 	}
 	for _, i := range team.Left {
 		r.feeder.leaveOut(members[i], able[i], team)
-		members[i] = nil
 	}
-	for _, m := range members {
-		if m != nil {
-			team.Overhead = max(team.Overhead, m.trip)
-		}
-	}
-	f.codecs.workers = team.Workers
+	f.codecs.job.Workers = team.Workers
 	return team.Fleet, true
 }
 

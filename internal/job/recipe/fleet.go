@@ -11,7 +11,7 @@ const (
 	// They need 1 + localLoss x drift times the samples of one, however short their rounds.
 	// If their steps reach the others a share s of the run late, they need 1 + s x drift
 	// times as many again.
-	localLoss = 0.07
+	localLoss = 0.04
 
 	// A lone worker has no others to drift from. Its rounds are sized as if it had this
 	// much, so that its run is still seen and saved often.
@@ -23,13 +23,20 @@ const (
 	// Workers are left out only where that should gain this much, and while any speed is
 	// only a guess, this much.
 	leaveGain, guessedGain = 1.03, 1.5
+
+	// A gain that rests on a link being shared must be this much greater.
+	sharedGain = 1.15
 )
 
 // A Worker is one machine, as one kind of round would find it.
 type Worker struct {
 	Speed    float64 // in samples per second
-	Overhead float64 // the seconds of a round that go to its link and to the coordinator
 	Guessed  bool    // No lease has measured its speed.
+	Overhead float64 // the seconds of a round that its link promises to take
+
+	// Trip is the seconds that it has lately waited, from the end of its local steps until
+	// the round's delta, or 0. That includes waiting for the others.
+	Trip float64
 }
 
 // A Fleet is the workers that would take part in one kind of round.
@@ -39,6 +46,7 @@ type Fleet struct {
 	// Workers is how many equal ones they are like: the square of their speeds' sum,
 	// over the sum of their squares.
 	Workers float64
+	count   int
 
 	// Overhead is the seconds of a round that go to links and to the coordinator. For
 	// synchronous rounds it is the mean by speed, and for local steps the longest.
@@ -52,6 +60,7 @@ func (f *Fleet) Add(w Worker, local bool) {
 		squares += f.Speed * f.Speed / f.Workers
 	}
 	f.Speed += w.Speed
+	f.count++
 	f.Workers = f.Speed * f.Speed / squares
 	if local {
 		f.Overhead = max(f.Overhead, w.Overhead)
@@ -62,7 +71,7 @@ func (f *Fleet) Add(w Worker, local bool) {
 
 // These give the fixed cost of a step, in samples' time.
 func (f Fleet) syncCost() float64  { return StepCost + f.Overhead*f.Speed }
-func (f Fleet) localCost() float64 { return StepCost * f.Workers }
+func (f Fleet) localCost() float64 { return StepCost * float64(f.count) }
 
 func (f Fleet) localLoss() float64 { return 1 + localLoss*f.drift() }
 func (f Fleet) drift() float64     { return math.Pow(math.Log2(f.Workers), 2) }
@@ -70,7 +79,7 @@ func (f Fleet) drift() float64     { return math.Pow(math.Log2(f.Workers), 2) }
 // Worth returns the share of its samples that a round of that shape makes use of, as
 // against tiny steps on one machine.
 func (p Plan) Worth(s Shape, f Fleet, epoch int64) float64 {
-	worth := 1 / (1 + float64(s.Batch)/p.criticalBatch(f, epoch))
+	worth := 1 / (1 + float64(s.Batch)*p.context()/stepTokens/math.Pow(p.ExpectedSteps(s, f, epoch), stepPower-1))
 	if s.LocalSteps == 0 {
 		return worth
 	}
@@ -117,36 +126,57 @@ type Team struct {
 }
 
 // Team picks, of those workers, the ones whose local steps reach a loss soonest. It tries
-// the fastest few and the nearest few. Links that are shared look just like slow ones, so
-// fewer workers are taken to have less overhead in proportion.
+// the fastest few and the nearest few.
 func (p Plan) Team(workers []Worker, epoch int64) Team {
-	all, order := Team{Gain: 1}, make([]int, len(workers))
-	least := leaveGain
+	order, leastGain := make([]int, len(workers)), leaveGain
+	var empty Fleet // What even the quickest has waited is no fault of any one link.
 	for i, w := range workers {
-		if w.Guessed {
-			least = guessedGain
-		}
-		all.Add(w, true)
 		order[i] = i
+		if w.Guessed {
+			leastGain = guessedGain
+		}
+		if w.Trip > 0 {
+			empty.Overhead = min(cmp.Or(empty.Overhead, w.Trip), w.Trip)
+		}
 	}
-	if p.LocalSteps != AutoSteps || len(workers) < 2 {
-		return all
-	}
-	best, allTime := all, p.timeToLoss(all.Fleet, true, epoch)
+	team := Team{Gain: 1}
 	for _, better := range []func(a, b int) int{
 		func(a, b int) int { return cmp.Compare(workers[b].Speed, workers[a].Speed) },
 		func(a, b int) int { return cmp.Compare(workers[a].Overhead, workers[b].Overhead) },
 	} {
-		order := slices.SortedStableFunc(slices.Values(order), better)
-		var few Fleet
-		for n := 1; n < len(order); n++ {
-			few.Add(workers[order[n-1]], true)
-			eased := few
-			eased.Overhead *= float64(n) / float64(len(order))
-			if gain := allTime / p.timeToLoss(eased, true, epoch); gain > max(best.Gain, least) {
-				best = Team{Fleet: few, Left: order[n:], Gain: gain}
-			}
+		if p.LocalSteps != AutoSteps || len(workers) < 2 {
+			break
+		}
+		tried := slices.SortedStableFunc(slices.Values(order), better)
+		fleets, f := make([]Fleet, len(tried)), empty
+		for n, i := range tried {
+			f.Add(workers[i], true)
+			fleets[n] = f
+		}
+		if n, gain := p.bestOf(fleets, epoch); gain > max(team.Gain, leastGain) {
+			order, team.Left, team.Gain = tried, tried[n+1:], gain
 		}
 	}
-	return best
+	for _, i := range order[:len(order)-len(team.Left)] {
+		w := workers[i]
+		w.Overhead = max(w.Overhead, w.Trip)
+		team.Add(w, true)
+	}
+	return team
+}
+
+// bestOf returns which of those growing fleets is soonest, and how many times as soon as
+// the last. A link that is shared looks just like many slow ones, so a smaller fleet may
+// also have less overhead, in proportion.
+func (p Plan) bestOf(fleets []Fleet, epoch int64) (best int, gain float64) {
+	all := fleets[len(fleets)-1]
+	allTime := p.timeToLoss(all, true, epoch)
+	for i, f := range fleets {
+		shared := f
+		shared.Overhead *= float64(f.count) / float64(all.count)
+		if g := allTime / min(p.timeToLoss(f, true, epoch), sharedGain*p.timeToLoss(shared, true, epoch)); g > gain {
+			best, gain = i, g
+		}
+	}
+	return best, gain
 }

@@ -7,14 +7,18 @@ import (
 	"github.com/swarm/swarm/wire"
 )
 
-// The rules here rest on one model of a run. A step of b samples, with a fixed cost of m
-// samples' time, reaches a loss in time proportional to (1 + b/critical) x (1 + m/b),
-// which is least at b = sqrt(m x critical). docs/training.md says what they were fitted to.
+// The rules here rest on one model of a run. However large its batches, a run of n steps
+// learns no more than stepTokens x n^stepPower tokens would teach in tiny steps. With t tokens
+// in all, it learns what 1 / (1/t + 1/that) would. Each step has a fixed cost, so the best
+// batch weighs steps against tokens. docs/training.md says what the rules were fitted to.
 const (
+	stepTokens, stepPower = 1.7, 2.7
+
 	// StepCost is the time of one of Muon's steps, in samples.
 	StepCost = 1.8
 
-	// With only that cost, the best batch for n tokens in all has batchScale x sqrt(n) tokens.
+	// With only that cost, the best batch for t tokens has batchScale x sqrt(t) tokens. It
+	// grows with the root of the cost.
 	batchScale = 1.45
 
 	// longestRound bounds, in seconds, the work that a failure can cost.
@@ -49,7 +53,7 @@ func (p Plan) MayStepLocally() bool { return p.LocalSteps == AutoSteps || p.Loca
 // Shape returns that of the round which follows g.
 func (p Plan) Shape(g Progress, f Fleet, local bool, epoch int64) Shape {
 	if !local {
-		return Shape{Batch: p.batch(f, f.syncCost(), epoch)}
+		return p.syncShape(f, epoch)
 	}
 	many := min((1-1/f.Workers)*8/7, 1) // It is 0 for one worker, and 1 from eight.
 	done := float64(g.Step) / float64(max(g.Steps, g.Step+1))
@@ -106,10 +110,7 @@ func (p Plan) samples(f Fleet, epoch int64) float64 {
 	return min(float64(p.Steps)*float64(max(p.GlobalBatch, p.BaseBatch)), p.sampleCap(epoch))
 }
 
-// criticalBatch returns the batch at which a run needs twice the samples that tiny steps would.
-func (p Plan) criticalBatch(f Fleet, epoch int64) float64 {
-	return batchScale * batchScale * p.samples(f, epoch) / float64(max(p.Spec.Format.Context, 1)) / StepCost
-}
+func (p Plan) context() float64 { return float64(max(p.Spec.Format.Context, 1)) }
 
 func (p Plan) batch(f Fleet, fixedCost float64, epoch int64) int {
 	switch {
@@ -118,7 +119,21 @@ func (p Plan) batch(f Fleet, fixedCost float64, epoch int64) int {
 	case p.Steps > 0:
 		return p.BaseBatch
 	}
-	return int(min(max(math.Round(math.Sqrt(fixedCost*p.criticalBatch(f, epoch))), 2), maxAutoBatch))
+	batch := batchScale * math.Sqrt(fixedCost/StepCost*p.samples(f, epoch)/p.context())
+	return int(min(max(math.Round(batch), 2), maxAutoBatch))
+}
+
+// syncShape returns the shape of a synchronous round. Where a link makes steps dear, their
+// number bounds what a batch is good for, and the batch is cut until the two are in balance.
+func (p Plan) syncShape(f Fleet, epoch int64) Shape {
+	s := Shape{Batch: p.batch(f, f.syncCost(), epoch)}
+	useful := func() float64 {
+		return math.Sqrt(f.syncCost() * stepTokens / stepPower / p.context() * math.Pow(p.ExpectedSteps(s, f, epoch), stepPower-1))
+	}
+	for p.GlobalBatch == AutoBatch && p.Steps == 0 && s.Batch > 2 && float64(s.Batch) > useful() {
+		s.Batch = s.Batch * 15 / 16
+	}
+	return s
 }
 
 // ExpectedSteps returns about how many the whole run will have, if all are of that shape.
@@ -138,7 +153,8 @@ func (p Plan) ExpectedSteps(s Shape, f Fleet, epoch int64) float64 {
 func (p Plan) ChooseRate(s Shape, f Fleet, epoch int64) float64 {
 	const rate, width, steps = 7.5e-3, 128, 450 // a point that was tuned
 	length := min(math.Pow(steps/p.ExpectedSteps(s, f, epoch), 0.25), 1.3)
-	return rate * math.Sqrt(width/float64(p.Spec.Llama.Width)) * length
+	// The coordinator's momentum lengthens local steps, so they bear less too.
+	return (1 - 0.35*s.Outer) * rate * math.Sqrt(width/float64(p.Spec.Llama.Width)) * length
 }
 
 func (r Request) fromScratch() bool { return r.Spec.Llama != nil && r.Spec.Base == "" }

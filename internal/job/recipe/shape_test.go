@@ -81,6 +81,29 @@ func TestKindOfRoundFollowsTheLink(t *testing.T) {
 	}
 }
 
+// The losses are those of llama-small on Shakespeare, each at its best rate.
+func TestWorthOrdersRunsAsTheirLossesDo(t *testing.T) {
+	var last float64
+	for _, run := range []struct {
+		steps, batch int
+		loss         float64
+	}{{64, 256, 2.019}, {290, 12, 1.872}, {100, 128, 1.784}, {250, 32, 1.729}, {177, 56, 1.713}, {171, 96, 1.667}, {410, 40, 1.607}, {910, 18, 1.596}} {
+		p := smallLlama(Choices{Goal: Goal{Steps: int64(run.steps)}, GlobalBatch: run.batch}).New()
+		learnt := float64(run.steps*run.batch) * p.Worth(Shape{Batch: run.batch}, equals(1, 200, 0), epoch)
+		if learnt <= last {
+			t.Errorf("%+v is worth %.0f samples, and a worse run %.0f", run, learnt, last)
+		}
+		last = learnt
+	}
+}
+
+func TestLongRunOnASlowLinkKeepsItsSteps(t *testing.T) {
+	p, f := smallLlama(Choices{Goal: Goal{Duration: 10 * time.Minute}}).New(), equals(8, 25, 2)
+	if steps := p.ExpectedSteps(p.Shape(Progress{}, f, false, 100*epoch), f, 100*epoch); steps < 150 || !p.PrefersLocal(f, f, 100*epoch, false) {
+		t.Errorf("synchronous rounds would make %.0f steps, or are preferred", steps)
+	}
+}
+
 func TestTeamLeavesOutOnlyThoseWhoHinder(t *testing.T) {
 	p := smallLlama(Choices{Goal: Goal{Duration: time.Minute}}).New()
 	desk, pi := Worker{Speed: 200, Overhead: 0.01}, Worker{Speed: 25, Overhead: 1}
@@ -99,7 +122,7 @@ func TestTeamLeavesOutOnlyThoseWhoHinder(t *testing.T) {
 		}
 	}
 	p.LocalSteps = 16
-	if team := p.Team([]Worker{desk, {Speed: 1, Overhead: 100}}, epoch); team.Left != nil {
+	if team := p.Team([]Worker{desk, {Speed: 1, Overhead: 100}}, epoch); len(team.Left) > 0 {
 		t.Errorf("local steps that were asked for leave out %v", team.Left)
 	}
 }

@@ -47,13 +47,31 @@ func Auto(use Use, values int) Rule {
 	return r
 }
 
-// Among returns the rule for local steps by that many equal workers. Their mean evens out
-// the errors of a coarse grid, so the more they are, the less it costs.
-func Among(workers float64, values int) Rule {
-	r := Auto(LocalSteps, values)
-	if workers >= 2 {
+// A Job is what the rules depend on, beside the links.
+type Job struct {
+	Uplink, Downlink *compress.Codec // those that were named, or nil
+	Values           int             // in a gradient
+	Muon             bool            // Gradients are for Muon.
+	Workers          float64         // how many equal ones the fleet is like
+}
+
+// Rule returns the rule for a kind of round.
+func (j Job) Rule(task schedule.Task) Rule {
+	r := Auto(Gradients, j.Values)
+	if task == schedule.StepLocally {
+		r = Auto(LocalSteps, j.Values)
+	} else if j.Muon {
+		r = Auto(MuonGradients, j.Values)
+	}
+	if task == schedule.StepLocally && j.Workers >= 2 { // The mean of many evens out a coarse grid's errors.
 		r.Uplinks, r.Downlinks = append(slices.Clip(r.Uplinks), coarse), append(slices.Clip(r.Downlinks), coarse)
-		r.Costs = map[compress.Codec]float64{grid: r.Costs[grid], coarse: r.Costs[grid] + 0.6/(workers*workers)}
+		r.Costs = map[compress.Codec]float64{grid: r.Costs[grid], coarse: r.Costs[grid] + 1.5/(j.Workers*j.Workers)}
+	}
+	if j.Uplink != nil {
+		r.Uplinks = []compress.Codec{*j.Uplink}
+	}
+	if j.Downlink != nil {
+		r.Downlinks = []compress.Codec{*j.Downlink}
 	}
 	return r
 }

@@ -11,7 +11,7 @@ var exact = compress.Codec{Kind: compress.None}
 
 // codingCost is the time to encode or decode a value, in multiples of Costs.Value.
 var codingCost = map[compress.Kind]float64{
-	compress.None: 1, compress.FP16: 1, compress.QSGD: 1.5, compress.LowBit: 4.4, compress.TopK: 5, compress.Grid: 6,
+	compress.None: 1, compress.FP16: 1, compress.QSGD: 1.5, compress.LowBit: 4.4, compress.TopK: 5, compress.Grid: 6, compress.Coarse: 5,
 }
 
 // coding returns the seconds that a machine takes to encode or decode the whole model.
@@ -21,37 +21,22 @@ func (r *run) coding(costs Costs, c compress.Codec) float64 {
 
 // A codecChoice is the codecs in use: an uplink for each machine, and one downlink for all.
 type codecChoice struct {
+	job      autocodec.Job
 	rule     autocodec.Rule // for the present kind of round
 	downlink compress.Codec
 	links    map[schedule.WorkerID]*autocodec.Link // of the enlisted machines
 }
 
 func (r *run) defineCodecs() {
-	rule := r.ruleFor(schedule.Train)
-	r.codecs = codecChoice{rule: rule, downlink: rule.Downlinks[0], links: make(map[schedule.WorkerID]*autocodec.Link)}
-}
-
-func (r *run) ruleFor(task schedule.Task) autocodec.Rule {
-	use := autocodec.Gradients
-	if task == schedule.StepLocally {
-		use = autocodec.LocalSteps
-	} else if r.Plan.Optimizer == optim.Muon {
-		use = autocodec.MuonGradients
-	}
-	rule := autocodec.Auto(use, r.Values)
-	if r.Uplink != nil {
-		rule.Uplinks = []compress.Codec{*r.Uplink}
-	}
-	if r.Downlink != nil {
-		rule.Downlinks = []compress.Codec{*r.Downlink}
-	}
-	return rule
+	job := autocodec.Job{Uplink: r.Uplink, Downlink: r.Downlink, Values: r.Values, Muon: r.Plan.Optimizer == optim.Muon}
+	rule := job.Rule(schedule.Train)
+	r.codecs = codecChoice{job: job, rule: rule, downlink: rule.Downlinks[0], links: make(map[schedule.WorkerID]*autocodec.Link)}
 }
 
 // chooseCodecs picks codecs from the measured links, for a round of that many samples.
 func (r *run) chooseCodecs(task schedule.Task, samples int) {
 	c := &r.codecs
-	c.rule = r.ruleFor(task)
+	c.rule = c.job.Rule(task)
 	if r.Uplink != nil && r.Downlink != nil {
 		return
 	}

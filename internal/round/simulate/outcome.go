@@ -81,7 +81,7 @@ type tally struct {
 // A kindTally adds up the rounds of one kind.
 type kindTally struct {
 	rounds, steps, samples float64
-	uplinks, downlinks     [compress.Grid + 1]float64 // samples, by codec
+	uplinks, downlinks     [compress.Coarse + 1]float64 // samples, by codec
 }
 
 // count enters so many training rounds like rd.

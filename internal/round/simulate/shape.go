@@ -29,13 +29,13 @@ func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*
 // survey returns the machines that would take part in a kind of round: those at work, or if
 // there are none, those that stand by.
 func (r *run) survey(task schedule.Task) (machines []*machine, workers []recipe.Worker) {
-	rule := r.ruleFor(task)
+	rule := r.codecs.job.Rule(task)
 	for _, reserves := range []bool{false, true} {
 		for _, m := range r.machines {
 			if m.enlisted && m.tasks()&task != 0 && (reserves || !m.standby) {
 				speed, measured := r.sched.Speed(m.id)
 				machines = append(machines, m)
-				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(&m.link).Seconds(), Guessed: !measured})
+				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(&m.link).Seconds(), Trip: m.trip, Guessed: !measured})
 			}
 		}
 		if len(machines) > 0 {
@@ -56,6 +56,7 @@ func (r *run) muster() (workers recipe.Fleet, local bool) {
 		return workers, false
 	}
 
+	r.codecs.job.Workers = workers.Workers
 	machines, able := r.survey(schedule.StepLocally)
 	team := r.Plan.Team(able, r.Epoch)
 	if !r.Plan.PrefersLocal(workers, team.Fleet, r.Epoch, r.shaper.local) {
@@ -65,13 +66,8 @@ func (r *run) muster() (workers recipe.Fleet, local bool) {
 		if m := machines[i]; !m.standby {
 			r.rest(m, Drift)
 		}
-		machines[i] = nil
 	}
-	for _, m := range machines {
-		if m != nil {
-			team.Overhead = max(team.Overhead, m.trip)
-		}
-	}
+	r.codecs.job.Workers = team.Workers
 	return team.Fleet, true
 }
 

@@ -43,7 +43,7 @@ func (m *Model) Update(u Update, out *wire.Writer) (plain int64, err error) {
 	for i, piece := range m.Pieces {
 		switch touched := m.touched[piece.Tensor]; {
 		case touched && m.Averaging:
-			m.optimizer.Average(step, float32(u.Momentum), piece.Start, piece.End)
+			m.optimizer.Average(step, float32(u.Momentum), piece.Tensor, piece.Start, piece.End)
 		case touched:
 			m.optimizer.Apply(step, piece.Tensor, piece.Start, piece.End)
 		case u.Codec.Kind != compress.None: // An exact delta is the whole replica.

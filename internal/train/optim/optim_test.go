@@ -111,12 +111,20 @@ func TestEveryOptimizerGivesTheSameInPartsAndWhole(t *testing.T) {
 	}
 }
 
+func TestAverageGivesMuonsVectorsHalfTheMomentum(t *testing.T) {
+	step := Step{Scale: 1, Weights: make([]float32, 1), Gradient: []float32{1}}
+	New(Muon, engine.Layout{{Name: "norm", Shape: []int{1}, DType: engine.F32, Role: engine.Trained}}, 1).Average(step, 0.5, 0, 0, 1)
+	if step.Weights[0] != -1.25 {
+		t.Errorf("the weight is %v, want -1.25", step.Weights[0])
+	}
+}
+
 func TestAverageIsNesterovsStep(t *testing.T) {
 	o := New(SGD, matrices("norm"), 1)
 	step := Step{Scale: 0.5, Weights: make([]float32, 6), Gradient: make([]float32, 6)}
 	for _, want := range []float32{-1.5, -3.25} { // 1 + 0.5, and then 1 + 0.5 x 1.5
 		step.Gradient[0] = 2
-		if o.Average(step, 0.5, 0, 6); step.Weights[0] != want || step.Gradient[0] != 0 {
+		if o.Average(step, 0.5, 0, 0, 6); step.Weights[0] != want || step.Gradient[0] != 0 {
 			t.Errorf("the weight is %v, want %v", step.Weights[0], want)
 		}
 	}
