@@ -34,6 +34,7 @@ type Worker struct {
 	OwnBatch bool // It asked for that batch.
 
 	Fingerprints bool // If it has a script, it sends that script's fingerprint.
+	OwnData      bool // It has its own copy of the data, and is sent only samples' numbers.
 
 	// Tasks are the kinds of lease that it takes. A worker that takes none is a
 	// volunteer: it sends [WantsWeights] and [Volunteered], takes no deltas, and

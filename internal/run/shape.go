@@ -34,14 +34,19 @@ func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*
 
 // survey returns the members that would take part in a kind of round: those at work, or if
 // there are none, those that stand by. Each one's overhead is what its link promises.
-func (f *fleet) survey(task schedule.Task) (members []*member, workers []recipe.Worker) {
-	rule := f.codecs.job.Rule(task)
+func (r *Run) survey(task schedule.Task) (members []*member, workers []recipe.Worker) {
+	f := r.fleet
+	rule, sampleBytes := f.codecs.job.Rule(task), max(r.plan.Spec.Format.MaxRecord(), 1)
 	for _, reserves := range []bool{false, true} {
 		for id, l := range f.codecs.links {
 			if m := f.members[id]; m.able() && m.tasks&task != 0 && (reserves || m.standby == "") {
 				speed, measured := f.sched.Speed(id)
+				intake := l.Down.Rate() / float64(sampleBytes)
+				if m.OwnData {
+					intake = 0
+				}
 				members = append(members, m)
-				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Trip: m.trip, Guessed: !measured})
+				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Intake: intake, Trip: m.trip, Guessed: !measured})
 			}
 		}
 		if len(members) > 0 {
@@ -60,7 +65,7 @@ func (f *fleet) anyTakes(task schedule.Task) bool {
 // only hinder local steps are stood by.
 func (r *Run) muster() (workers recipe.Fleet, local bool) {
 	p, f, epoch := r.plan, r.fleet, r.model.epoch()
-	_, able := f.survey(schedule.Train)
+	_, able := r.survey(schedule.Train)
 	for _, w := range able {
 		workers.Add(w, false)
 	}
@@ -73,24 +78,38 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 	}
 
 	f.codecs.job.Workers = workers.Workers
-	members, able := f.survey(schedule.StepLocally)
+	members, able := r.survey(schedule.StepLocally)
 	team := p.Team(able, epoch)
 	if !p.PrefersLocal(workers, team.Fleet, epoch, r.shaper.local) {
 		return workers, false
 	}
+	staying := len(members)
 	for _, i := range team.Left {
-		r.feeder.leaveOut(members[i], able[i], team)
+		if r.feeder.leaveOut(members[i], able[i], team) {
+			staying--
+		}
+	}
+	if ease := float64(len(members)) / float64(staying); team.Shared && ease > 1 {
+		for _, m := range members {
+			if m.standby == "" {
+				m.row.link.Ease(ease)
+				m.trip, m.onTrip = m.trip/ease, false
+			}
+		}
+		team.Overhead /= ease
 	}
 	f.codecs.job.Workers = team.Workers
 	return team.Fleet, true
 }
 
-// leaveOut stands by a member that is no part of the team.
-func (f *feeder) leaveOut(m *member, w recipe.Worker, team recipe.Team) {
-	if m.standby == "" && f.sched.Rest(f.clock.Now(), m.id, 10*m.snapshotTook) {
-		m.standby = fmt.Sprintf("it would add %.0f%% to the samples per second, but its changes take %v to reach the others, so the run is %.2f times as quick without it; a longer run or a faster link would use it",
-			100*w.Speed/team.Speed, brief(time.Duration(w.Overhead*float64(time.Second))), team.Gain)
+// leaveOut stands by a member that is no part of the team, and reports whether it did.
+func (f *feeder) leaveOut(m *member, w recipe.Worker, team recipe.Team) bool {
+	if m.standby != "" || !f.sched.Rest(f.clock.Now(), m.id, 10*m.snapshotTook) {
+		return false
 	}
+	m.standby = fmt.Sprintf("it would add %.0f%% to the samples per second, but a round's changes take %v to cross its link, so the run should reach a loss sooner without it; a longer run or a faster link would use it",
+		100*w.Speed/team.Speed, brief(time.Duration(max(w.Overhead, w.Trip)*float64(time.Second))))
+	return true
 }
 
 // nextShape decides the next training round, and says who would do it. Its batch is 0 if

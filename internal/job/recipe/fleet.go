@@ -33,6 +33,7 @@ type Worker struct {
 	Speed    float64 // in samples per second
 	Guessed  bool    // No lease has measured its speed.
 	Overhead float64 // the seconds of a round that its link promises to take
+	Intake   float64 // the samples per second that its link can bring it, or 0 for any number
 
 	// Trip is the seconds that it has lately waited, from the end of its local steps until
 	// the round's delta, or 0. That includes waiting for the others.
@@ -48,6 +49,10 @@ type Fleet struct {
 	Workers float64
 	count   int
 
+	// These are the sums of the workers' own speeds and intakes. Local steps go at the less
+	// of the two; in a synchronous round, the samples' transfer is part of the overhead.
+	ownSpeed, intake float64
+
 	// Overhead is the seconds of a round that go to links and to the coordinator. For
 	// synchronous rounds it is the mean by speed, and for local steps the longest.
 	Overhead float64
@@ -55,6 +60,11 @@ type Fleet struct {
 
 // Add enters a worker, for local steps or for synchronous rounds.
 func (f *Fleet) Add(w Worker, local bool) {
+	intake := cmp.Or(w.Intake, math.Inf(1))
+	f.ownSpeed, f.intake = f.ownSpeed+w.Speed, f.intake+intake
+	if local {
+		w.Speed = min(w.Speed, intake)
+	}
 	squares := w.Speed * w.Speed
 	if f.Speed > 0 {
 		squares += f.Speed * f.Speed / f.Workers
@@ -123,6 +133,9 @@ type Team struct {
 	Fleet
 	Left []int   // the indexes of those who are left out
 	Gain float64 // how many times as long the run would take with them
+
+	// Shared says that the gain rests on their sharing a link, which the team would then have to itself.
+	Shared bool
 }
 
 // Team picks, of those workers, the ones whose local steps reach a loss soonest. It tries
@@ -153,8 +166,8 @@ func (p Plan) Team(workers []Worker, epoch int64) Team {
 			f.Add(workers[i], true)
 			fleets[n] = f
 		}
-		if n, gain := p.bestOf(fleets, epoch); gain > max(team.Gain, leastGain) {
-			order, team.Left, team.Gain = tried, tried[n+1:], gain
+		if best := p.bestOf(fleets, epoch); best.Gain > max(team.Gain, leastGain) {
+			order, team = tried, Team{Left: tried[best.count:], Gain: best.Gain, Shared: best.Shared}
 		}
 	}
 	for _, i := range order[:len(order)-len(team.Left)] {
@@ -165,18 +178,20 @@ func (p Plan) Team(workers []Worker, epoch int64) Team {
 	return team
 }
 
-// bestOf returns which of those growing fleets is soonest, and how many times as soon as
-// the last. A link that is shared looks just like many slow ones, so a smaller fleet may
-// also have less overhead, in proportion.
-func (p Plan) bestOf(fleets []Fleet, epoch int64) (best int, gain float64) {
+// bestOf returns the soonest of those growing fleets, and its gain over the last. A
+// link that is shared looks just like many slow ones, so a smaller fleet may
+// also have less overhead, in proportion, and the intake of them all.
+func (p Plan) bestOf(fleets []Fleet, epoch int64) (best Team) {
 	all := fleets[len(fleets)-1]
 	allTime := p.timeToLoss(all, true, epoch)
-	for i, f := range fleets {
+	for _, f := range fleets {
 		shared := f
 		shared.Overhead *= float64(f.count) / float64(all.count)
-		if g := allTime / min(p.timeToLoss(f, true, epoch), sharedGain*p.timeToLoss(shared, true, epoch)); g > gain {
-			best, gain = i, g
+		shared.Speed = min(f.ownSpeed, all.intake)
+		apart, together := p.timeToLoss(f, true, epoch), sharedGain*p.timeToLoss(shared, true, epoch)
+		if gain := allTime / min(apart, together); gain > best.Gain {
+			best = Team{Fleet: f, Gain: gain, Shared: together < apart}
 		}
 	}
-	return best, gain
+	return best
 }

@@ -28,7 +28,6 @@ var tasks = map[handshake.Capability]schedule.Task{
 // A Link is a [peer.Link] that speaks protocol version 2.
 type Link struct {
 	*peer.Adapter
-	ownData    bool
 	gossipPort int
 
 	// The run's goroutine sets these, and the reading goroutine uses them.
@@ -54,7 +53,8 @@ func New(a *peer.Adapter, m wire.Register, n, gossipPort int) (*Link, error) {
 		return nil, peer.Refusal(wire.CodeRefused, "this worker takes no lease that this coordinator can train with; use the same swarm on both")
 	}
 
-	l, w := &Link{Adapter: a, ownData: hello.OwnData, gossipPort: gossipPort}, a.Worker
+	l, w := &Link{Adapter: a, gossipPort: gossipPort}, a.Worker
+	w.OwnData = hello.OwnData
 	w.Link, w.Session, w.Hardware, w.Threads, w.Playing = l, hello.Session, hello.Hardware, hello.Threads, hello.Playing
 	w.Fingerprints = hello.Can(handshake.CanFingerprint)
 	w.Beat = a.Host.Job.Timeout / handshake.BeatsPerTimeout

@@ -38,6 +38,12 @@ func (l *Link) ObserveUpload(now time.Duration, bytes int64, took time.Duration)
 	l.Up.Observe(now, bytes, took)
 }
 
+// Ease takes the link to have become that many times as fast, since others have left it.
+// Its next transfers correct that if it is wrong.
+func (l *Link) Ease(times float64) {
+	l.Up, l.Down = Meter{rate: times * l.Up.rate}, Meter{rate: times * l.Down.rate}
+}
+
 func (l *Link) up() Meter { return cmp.Or(l.Up, l.Down) }
 
 // A Meter follows one direction of a link, by the time that transfers add to

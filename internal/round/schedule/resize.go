@@ -58,7 +58,9 @@ func (c *crowd) affords(now time.Duration, gain float64) bool {
 func (s *Scheduler) resize(now time.Duration, r *round, inUse, reserves []*worker) {
 	c, onTrial := &s.crowd, s.crowd.onTrial
 	c.onTrial = nil
-	candidates := slices.DeleteFunc(slices.Clone(reserves), func(w *worker) bool { return !w.crowded && now < w.retryAt })
+	// What a worker costs local steps does not show in their rounds' length. So one that was
+	// stood by for another reason than the crowd comes back to them only on trial.
+	candidates := slices.DeleteFunc(slices.Clone(reserves), func(w *worker) bool { return !w.crowded && (now < w.retryAt || r.Task == StepLocally) })
 	plan := c.bestChange(r, inUse, candidates)
 	if !c.affords(now, plan.saves/c.last.round) {
 		plan = c.bestChange(r, inUse, nil)

@@ -162,9 +162,11 @@ func (r *run) restSlowLinks() {
 	}
 }
 
-// rest stands m by, unless the run needs it.
-func (r *run) rest(m *machine, why Reason) {
-	if r.sched.Rest(r.at(), m.id, 10*m.snapshotTook) {
-		m.standby, m.idle = true, why
+// rest stands m by unless the run needs it, and reports whether it did.
+func (r *run) rest(m *machine, why Reason) bool {
+	if !r.sched.Rest(r.at(), m.id, 10*m.snapshotTook) {
+		return false
 	}
+	m.standby, m.idle = true, why
+	return true
 }

@@ -35,7 +35,10 @@ func (r *run) survey(task schedule.Task) (machines []*machine, workers []recipe.
 			if m.enlisted && m.tasks()&task != 0 && (reserves || !m.standby) {
 				speed, measured := r.sched.Speed(m.id)
 				machines = append(machines, m)
-				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(&m.link).Seconds(), Trip: m.trip, Guessed: !measured})
+				workers = append(workers, recipe.Worker{
+					Speed: speed, Overhead: rule.LeastOverhead(&m.link).Seconds(), Trip: m.trip,
+					Intake: m.link.Down.Rate() / float64(max(r.Plan.Spec.Format.MaxRecord(), 1)), Guessed: !measured,
+				})
 			}
 		}
 		if len(machines) > 0 {
@@ -62,10 +65,20 @@ func (r *run) muster() (workers recipe.Fleet, local bool) {
 	if !r.Plan.PrefersLocal(workers, team.Fleet, r.Epoch, r.shaper.local) {
 		return workers, false
 	}
+	staying := len(machines)
 	for _, i := range team.Left {
-		if m := machines[i]; !m.standby {
-			r.rest(m, Drift)
+		if m := machines[i]; !m.standby && r.rest(m, Drift) {
+			staying--
 		}
+	}
+	if ease := float64(len(machines)) / float64(staying); team.Shared && ease > 1 {
+		for _, m := range machines {
+			if !m.standby {
+				m.link.Ease(ease)
+				m.trip, m.onTrip = m.trip/ease, false
+			}
+		}
+		team.Overhead /= ease
 	}
 	r.codecs.job.Workers = team.Workers
 	return team.Fleet, true
