@@ -42,7 +42,7 @@ type seat struct {
 func seated(b *testing.B, job []string, seats ...seat) (*run, []*process) {
 	out := b.TempDir()
 	args := []string{"coordinator", "--out", out, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--min-workers", fmt.Sprint(len(seats))}
-	r := awaitCoordinator(onCores("0").swarm(b, slices.Concat(args, job, brief)...), out)
+	r := awaitCoordinator(onCores("0").swarm(b, slices.Concat(args, job)...), out)
 	var workers []*process
 	for i, s := range seats {
 		w := onCores(s.core).swarm(b, r.workerArgs(fmt.Sprint("worker-", i))...)
@@ -53,7 +53,7 @@ func seated(b *testing.B, job []string, seats ...seat) (*run, []*process) {
 }
 
 func seatedRun(b *testing.B, job []string, seats ...seat) []rundir.Line {
-	r, workers := seated(b, job, seats...)
+	r, workers := seated(b, slices.Concat(job, brief), seats...)
 	r.succeeds()
 	for _, w := range workers {
 		w.kill()
@@ -119,7 +119,7 @@ func BenchmarkKilledWorker(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var costs []float64
 			for range *pairs {
-				r, workers := seated(b, textJob(b, "llama-small", 30, 32), seat{"0", 1}, seat{"1", 1})
+				r, workers := seated(b, append(textJob(b, "llama-small", 30, 32), brief...), seat{"0", 1}, seat{"1", 1})
 				awaitStep(b, r.out, 15)
 				time.Sleep(50 * time.Millisecond) // into the round
 				workers[0].signal(signal)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -140,7 +141,7 @@ func BenchmarkTimeToLoss(b *testing.B) {
 	report(b, "PowerSGD-s/step", 32/speed(powerSGD))
 	report(b, "DDP-s/step", 32/speed(plain))
 	if path := os.Getenv("SWARM_BENCH_PLOT"); path != "" {
-		svg := plotLosses([]string{"swarm", "DDP with PowerSGD", "DDP, first 40 steps"}, ours, powerSGD, plain)
+		svg := plotLosses("seconds, on two hosts joined at 20 Mbit/s", []string{"swarm", "DDP with PowerSGD", "DDP, first 40 steps"}, ours, powerSGD, plain)
 		if err := os.WriteFile(path, []byte(svg), 0o644); err != nil {
 			b.Fatal(err)
 		}
@@ -148,15 +149,11 @@ func BenchmarkTimeToLoss(b *testing.B) {
 }
 
 // plotLosses draws training loss, as means of five steps, against wall time.
-func plotLosses(names []string, runs ...[]rundir.Line) string {
+func plotLosses(axis string, names []string, runs ...[]rundir.Line) string {
 	const width, height, left, top, lowest, highest, stride = 640.0, 280.0, 56.0, 16.0, 1.5, 4.0, 5
 	var longest float64
 	for _, lines := range runs {
-		var total float64
-		for _, line := range lines {
-			total += line.Seconds
-		}
-		longest = max(longest, total)
+		longest = max(longest, totalSeconds(lines))
 	}
 	x := func(seconds float64) float64 { return left + width*seconds/longest }
 	y := func(loss float64) float64 { return top + height*(highest-loss)/(highest-lowest) }
@@ -167,13 +164,13 @@ func plotLosses(names []string, runs ...[]rundir.Line) string {
 	for loss := lowest; loss <= highest; loss += 0.5 {
 		draw(`<path d="M%g %.0fh%g" stroke="#ddd"/><text x="%g" y="%.0f" text-anchor="end">%.1f</text>`, left, y(loss), width, left-8, y(loss)+4, loss)
 	}
-	for seconds := 0.0; seconds <= longest; seconds += 30 {
+	for seconds := 0.0; seconds <= longest; seconds += 10 * math.Ceil(longest/90) {
 		draw(`<text x="%.0f" y="%g" text-anchor="middle">%g</text>`, x(seconds), top+height+18, seconds)
 	}
-	draw(`<text x="%g" y="336" text-anchor="middle">seconds, on two hosts joined at 20 Mbit/s</text>`, left+width/2)
+	draw(`<text x="%g" y="336" text-anchor="middle">%s</text>`, left+width/2, axis)
 	draw(`<text transform="translate(16 %g) rotate(-90)" text-anchor="middle">training loss</text>`, top+height/2)
 	for i, lines := range runs {
-		colour, points, seconds := []string{"#c2410c", "#1d4ed8", "#555"}[i], "", 0.0
+		colour, points, seconds := []string{"#c2410c", "#1d4ed8", "#555", "#15803d"}[i], "", 0.0
 		for steps := range slices.Chunk(lines, stride) {
 			var loss float64
 			for _, line := range steps {

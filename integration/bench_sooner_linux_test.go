@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,15 +16,20 @@ import (
 // These benchmarks measure training time to a held-out loss, with default settings and
 // --duration. Each figure is the median over as many seeds as -pairs.
 
-func timedJob(b *testing.B, seconds float64, seed int) []string {
-	return []string{"--model", "llama-small", "--data", testenv.Text(b), "--duration", fmt.Sprintf("%.1fs", seconds), "--seed", strconv.Itoa(seed), "--eval-every", "1000000"}
+// timedJob is of llama-small, unless more flags name another model.
+func timedJob(b *testing.B, seconds float64, seed int, more ...string) []string {
+	job := []string{"--model", "llama-small", "--data", testenv.Text(b), "--duration", fmt.Sprintf("%.1fs", seconds), "--seed", strconv.Itoa(seed), "--eval-every", "1000000"}
+	return append(job, more...)
 }
+
+// perDoubling is about how far a short run's loss falls in twice the time.
+const perDoubling = 0.15
 
 // timeToLoss finds the --duration whose run ends at a loss. A run's schedule depends on its
 // length, so each length is a run of its own. It starts from a guess, and interpolates
 // between two runs that end on either side. It also returns the one that reached the loss.
 func timeToLoss(b *testing.B, loss, guess float64, train func(seconds float64) coordinator.Summary) (float64, coordinator.Summary) {
-	const perDoubling, tries = 0.12, 5 // about how far the loss falls in twice the time
+	const tries = 5
 	var above, below coordinator.Summary
 	for range tries {
 		s := train(guess)
@@ -77,6 +81,17 @@ func BenchmarkSoonerThanPyTorch(b *testing.B) {
 		report(b, "of-PyTorch's-time", median(shares))
 	})
 
+	b.Run("PyTorch-with-Muon", func(b *testing.B) {
+		const batch = 16
+		pace := theirs / 750 * batch / 32 // A first guess, which sets only the number of steps.
+		muon, _ := timeToLoss(b, loss, 400*pace, func(seconds float64) coordinator.Summary {
+			steps := int(seconds / pace)
+			lines := onCores("1").peer(b, append(textJob(b, "llama-small", steps, batch), "--evaluate", "--muon", "--lr", "7.5e-3")...).steps()
+			return coordinator.Summary{Steps: int64(steps), TrainSeconds: totalSeconds(lines), EvalLoss: lines[len(lines)-1].EvalLoss}
+		})
+		report(b, "of-AdamW's-time", muon/theirs)
+	})
+
 	// DDP trains the model that one process does, so a few steps give its time to that loss.
 	// PowerSGD is left out, since it does not reach that loss in the job's steps.
 	b.Run("two-hosts", func(b *testing.B) {
@@ -99,58 +114,46 @@ func BenchmarkSoonerThanPyTorch(b *testing.B) {
 	})
 }
 
-// takeTurns lets each of up to eight processes run for 10 ms in every 80, until done is closed.
-func takeTurns(processes []*process, done <-chan struct{}) {
-	const turns, turn = 8, 10 * time.Millisecond
-	send := func(s syscall.Signal, processes ...*process) {
-		for _, p := range processes {
-			_ = p.Process.Signal(s)
+// BenchmarkAddedWorker gives how many times as long a run takes to reach a lone worker's
+// loss, once a worker that is of little use has joined it.
+func BenchmarkAddedWorker(b *testing.B) {
+	const seconds = 20
+	near, far := twoHosts(b, "1mbit")
+	train := func(seconds float64, seed int, join func(*run) *process, after time.Duration) coordinator.Summary {
+		out := b.TempDir()
+		r := awaitCoordinator(near.swarm(b, append([]string{"coordinator", "--out", out}, timedJob(b, seconds, seed)...)...), out)
+		defer near.swarm(b, r.workerArgs("fast")...).kill()
+		if join != nil {
+			time.Sleep(after)
+			defer join(r).kill()
 		}
+		r.succeeds()
+		return readSummary(b, out)
 	}
-	send(syscall.SIGSTOP, processes...)
-	defer send(syscall.SIGCONT, processes...)
-	for i, ticks := 0, time.Tick(turn); ; i = (i + 1) % turns {
-		running := processes[min(i, len(processes)):min(i+1, len(processes))]
-		send(syscall.SIGCONT, running...)
-		select {
-		case <-ticks:
-		case <-done:
-			return
-		}
-		send(syscall.SIGSTOP, running...)
+	slowLink := func(r *run) *process { return far.swarm(b, r.workerArgs("far")...) }
+	slowCore := func(r *run) *process {
+		w := append(slices.Clip(near), onCores("1")...).swarm(b, r.workerArgs("slow")...)
+		w.throttle(0.05)
+		return w
 	}
-}
-
-// onPis trains with n workers that share a core by turns, and one link.
-func onPis(b *testing.B, near, far place, n int, job []string) coordinator.Summary {
-	out := b.TempDir()
-	r := awaitCoordinator(near.swarm(b, slices.Concat([]string{"coordinator", "--out", out, "--min-workers", strconv.Itoa(n)}, job)...), out)
-	var workers []*process
-	for i := range n {
-		workers = append(workers, far.swarm(b, r.workerArgs(fmt.Sprint("pi-", i))...))
-	}
-	takeTurns(workers, r.done)
-	r.succeeds()
-	for _, w := range workers {
-		w.kill()
-	}
-	return readSummary(b, out)
-}
-
-func BenchmarkEightPis(b *testing.B) {
-	const alone = 160 // seconds
-	near, far := twoHosts(b, "20mbit")
-	var ratios, leastShares []float64
+	var alone []float64
 	for seed := range *pairs {
-		one := onPis(b, near, far, 1, timedJob(b, alone, seed))
-		b.Logf("one worker: loss %.4f after %d steps and %d samples", *one.EvalLoss, one.Steps, one.Samples)
-		eight, s := timeToLoss(b, *one.EvalLoss, alone/2.5, func(seconds float64) coordinator.Summary {
-			return onPis(b, near, far, 8, timedJob(b, seconds, seed))
-		})
-		least := slices.MinFunc(s.Workers, func(x, y coordinator.WorkerSummary) int { return int(x.Samples - y.Samples) })
-		ratios, leastShares = append(ratios, one.TrainSeconds/eight), append(leastShares, float64(least.Samples)/float64(s.Samples))
+		s := train(seconds, seed, nil, 0)
+		b.Logf("alone: loss %.4f after %d steps and %d samples", *s.EvalLoss, s.Steps, s.Samples)
+		alone = append(alone, *s.EvalLoss)
 	}
-	b.Logf("ratios: %.3g", ratios)
-	report(b, "x-sooner-than-one", median(ratios))
-	report(b, "least-share", median(leastShares))
+	for _, c := range []struct {
+		name  string
+		join  func(*run) *process
+		after time.Duration
+	}{{"twentieth-of-a-core", slowCore, 0}, {"1-Mbit-link", slowLink, 0}, {"twentieth-of-a-core-late", slowCore, 5 * time.Second}} {
+		var ratios []float64
+		for seed, loss := range alone {
+			s := train(seconds, seed, c.join, c.after)
+			b.Logf("%s: loss %.4f after %d steps and %d samples", c.name, *s.EvalLoss, s.Steps, s.Samples)
+			ratios = append(ratios, s.TrainSeconds/seconds*math.Exp2((*s.EvalLoss-loss)/perDoubling))
+		}
+		b.Logf("%s: ratios: %.3f", c.name, ratios)
+		report(b, "x-as-long-with-"+c.name, median(ratios))
+	}
 }

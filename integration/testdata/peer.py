@@ -105,6 +105,38 @@ def emit(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
 
+class Muon(torch.optim.Optimizer):
+    """Muon in float32. PyTorch's own works in bfloat16, which is many times slower on most processors."""
+
+    def __init__(self, matrices: list[nn.Parameter], lr: float) -> None:
+        super().__init__(matrices, {"lr": lr})
+        self.momenta = [torch.zeros_like(matrix) for matrix in matrices]
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix, momentum in zip(group["params"], self.momenta, strict=True):
+            direction = matrix.grad + 0.85 * momentum.mul_(0.85).add_(matrix.grad)
+            tall = matrix.shape[0] > matrix.shape[1]
+            x = functional.normalize(direction.T if tall else direction, dim=(0, 1))
+            for _ in range(5):
+                gram = x @ x.T
+                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+            matrix.mul_(1 - 0.1 * group["lr"])
+            matrix.sub_(x.T if tall else x, alpha=0.2 * math.sqrt(max(matrix.shape)) * group["lr"])
+
+
+def with_muon(model: nn.Module, lr: float) -> list[torch.optim.Optimizer]:
+    """Return Muon for the hidden matrices and AdamW for the rest, set as swarm's are."""
+    tables = [module.weight for module in model.modules() if isinstance(module, nn.Embedding)]
+    hidden = [p for p in model.parameters() if p.ndim == 2 and all(p is not table for table in tables)]
+    rest = [
+        {"params": tables, "lr": 2 * lr, "weight_decay": 0.1},
+        {"params": [p for p in model.parameters() if p.ndim == 1], "lr": 6 * lr, "weight_decay": 0.0},
+    ]
+    return [Muon(hidden, lr), torch.optim.AdamW(rest, betas=(0.85, 0.95), fused=True)]
+
+
 def train(args: argparse.Namespace) -> None:
     data: Text | Fashion
     model: nn.Module
@@ -129,24 +161,30 @@ def train(args: argparse.Namespace) -> None:
         {"params": [p for p in model.parameters() if p.ndim == dimensions], "weight_decay": decay}
         for dimensions, decay in ((2, 0.1), (1, 0.0))
     ]
-    optimizer = torch.optim.AdamW(by_decay, lr=args.lr, betas=(0.9, 0.99), fused=True)
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(by_decay, lr=args.lr, betas=(0.9, 0.99), fused=True)]
+    if args.muon:
+        optimizers = with_muon(model, args.lr)
 
     def rate(done: int) -> float:
         progress = (done + 1) / args.steps
+        if args.muon:
+            return min(50 * progress, 1, (1.005 - progress) / 0.705)
         return min(20 * progress, 1) * (0.55 + 0.45 * math.cos(math.pi * progress))
 
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
+    schedules = [torch.optim.lr_scheduler.LambdaLR(optimizer, rate) for optimizer in optimizers]
     lines = []
     for _ in range(args.stop_after or args.steps):
         began = time.perf_counter()
         inputs, targets = data.draw(args.global_batch, args.rank, args.ranks)
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = functional.cross_entropy(wrapped(inputs), targets)
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
         lines.append({"seconds": time.perf_counter() - began, "loss": loss.item(), "samples": args.global_batch})
-        schedule.step()
+        for schedule in schedules:
+            schedule.step()
     if args.evaluate and args.rank == 0 and isinstance(data, Text):
         with torch.no_grad():
             lines[-1]["eval_loss"] = data.evaluate(model)
@@ -203,6 +241,7 @@ def main() -> None:
     trainer.add_argument("--ranks", type=int, default=1)
     trainer.add_argument("--rank", type=int, default=0)
     trainer.add_argument("--meet", help="rank 0's HOST:PORT")
+    trainer.add_argument("--muon", action="store_true")
     trainer.add_argument("--fp16", action="store_true")
     trainer.add_argument("--powersgd", action="store_true")
     args = parser.parse_args()
