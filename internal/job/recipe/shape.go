@@ -154,7 +154,7 @@ func (p Plan) ChooseRate(s Shape, f Fleet, epoch int64) float64 {
 	const rate, width, steps = 7.5e-3, 128, 450 // a point that was tuned
 	length := min(math.Pow(steps/p.ExpectedSteps(s, f, epoch), 0.25), 1.3)
 	// The coordinator's momentum lengthens local steps, so they bear less too.
-	return (1 - 0.35*s.Outer) * rate * math.Sqrt(width/float64(p.Spec.Llama.Width)) * length
+	return (1 - 0.2*s.Outer) * rate * math.Sqrt(width/float64(p.Spec.Llama.Width)) * length
 }
 
 func (r Request) fromScratch() bool { return r.Spec.Llama != nil && r.Spec.Base == "" }
