@@ -14,10 +14,6 @@ import (
 	"github.com/swarm/swarm/internal/train/optim"
 )
 
-// localBytes is the memory that local steps take for each weight: the replica, the weights
-// at the last lease's end, the optimizer's two moments, and at most one more for its scratch space.
-const localBytes = 20
-
 // A stepper is what a worker needs to take optimizer steps of its own. Its momentum lasts
 // from lease to lease, and is not worth saving: a joiner starts from zero.
 type stepper struct {

@@ -36,10 +36,10 @@ type allotment struct {
 // extraBytes returns the memory for each weight that leases may need beside the engine.
 func (d demand) extraBytes() (bytes int64) {
 	if d.feedback {
-		bytes += residualBytes
+		bytes += modelspec.ResidualBytes
 	}
 	if d.local {
-		bytes += localBytes
+		bytes += modelspec.LocalBytes
 	}
 	return bytes
 }
@@ -59,7 +59,7 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 		const stateBytes = 8 // A weight and its gradient lie in this process too.
 		return allotment{
 			batch: d.batch, engine: plan.MemoryBudget, advice: advice(plan),
-			maxResidual: plan.MemoryBudget / (stateBytes + residualBytes), maxLocal: plan.MemoryBudget / (stateBytes + max(d.extraBytes(), 1)),
+			maxResidual: plan.MemoryBudget / (stateBytes + modelspec.ResidualBytes), maxLocal: plan.MemoryBudget / (stateBytes + max(d.extraBytes(), 1)),
 		}, nil
 	}
 
@@ -82,7 +82,7 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 		a.batch -= max(1, a.batch/8)
 	}
 	spare := budget - needs(a.batch, a.engine)
-	a.maxResidual, a.maxLocal = spare/residualBytes, spare/max(d.extraBytes(), 1)
+	a.maxResidual, a.maxLocal = spare/modelspec.ResidualBytes, spare/max(d.extraBytes(), 1)
 	return a, nil
 }
 

@@ -7,11 +7,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/compress"
+	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/wire"
 )
-
-// residualBytes is the memory that error feedback takes for each weight.
-const residualBytes = 8
 
 // A pieceCoder appends the code of the values that begin at an offset in the gradient.
 type pieceCoder func(e *compress.Encoder, dst []byte, c compress.Codec, offset int, values []float32, seed uint64) ([]byte, error)
@@ -74,7 +72,7 @@ func (r *residual) begin(lease wire.Lease, codec compress.Codec) pieceCoder {
 		return codePlainly
 	case !r.fits:
 		if !r.warned {
-			r.log.Warn().Msgf("going on without error feedback: the memory budget has no room for its %s", humanize.IBytes(residualBytes*uint64(r.weights)))
+			r.log.Warn().Msgf("going on without error feedback: the memory budget has no room for its %s", humanize.IBytes(modelspec.ResidualBytes*uint64(r.weights)))
 		}
 		r.warned = true
 		return codePlainly

@@ -126,7 +126,7 @@ type fakeWorker struct {
 	frozenFrom, frozenUntil time.Time
 	answer                  func(*peer.Answered) // It may spoil each answer.
 	leases                  []peer.Lease
-	lag                     time.Duration     // of each delta
+	lag                     time.Duration     // of each delta and snapshot
 	trained                 map[int64][]int64 // the samples of each training lease that has not been dropped
 	close                   sync.Once
 }
@@ -172,6 +172,19 @@ func (w *fakeWorker) freeze(d time.Duration) {
 	w.frozenFrom, w.frozenUntil = time.Now(), time.Now().Add(d)
 }
 
+func (w *fakeWorker) lagBy(d time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lag = d
+}
+
+func (w *fakeWorker) awaitTransfer() {
+	w.mu.Lock()
+	lag := w.lag
+	w.mu.Unlock()
+	time.Sleep(lag)
+}
+
 func (w *fakeWorker) spoil(answer func(*peer.Answered)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -214,12 +227,10 @@ func (w *fakeWorker) obey(order peer.Order) {
 		w.model = o.Model
 	case peer.Offer:
 		w.post(peer.Fetched{})
+		w.awaitTransfer()
 		w.post(peer.Acked{Replica: wire.Replica{Step: o.Step, Checksum: o.Checksum}})
 	case peer.Delta:
-		w.mu.Lock()
-		lag := w.lag
-		w.mu.Unlock()
-		time.Sleep(lag)
+		w.awaitTransfer()
 		w.post(acknowledge(o))
 	case peer.Lease:
 		w.post(w.work(o))

@@ -21,9 +21,7 @@ func startLocalSteps(t *testing.T, steps int64, overlaps bool, lags ...time.Dura
 	var workers []*fakeWorker
 	for i, lag := range lags {
 		w := r.join(string(rune('a'+i)), func(w *peer.Worker) { w.Tasks |= schedule.StepLocally })
-		w.mu.Lock()
-		w.lag = lag
-		w.mu.Unlock()
+		w.lagBy(lag)
 		workers = append(workers, w)
 	}
 	return r, workers
@@ -44,6 +42,18 @@ func TestHeadStartsHideTheLink(t *testing.T) {
 	if waiting < 1.3*near || ahead > 1.07*near {
 		t.Errorf("with no lag the run takes %.1f s; with it %.1f s, and with head starts %.1f s", near, waiting, ahead)
 	}
+}
+
+func TestWorkerThatIsStillFetchingDoesNotShapeRounds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRun(t, recipe.Goal{Duration: time.Minute}, func(c *Config) { c.Recipe.Asked.GlobalBatch = recipe.AutoBatch })
+		r.join("near")
+		alone := r.after(20 * time.Second).GlobalBatch
+		r.join("far").lagBy(20 * time.Second)
+		if fetching := r.after(15 * time.Second).GlobalBatch; fetching != alone {
+			t.Errorf("the batch went from %d to %d", alone, fetching)
+		}
+	})
 }
 
 func TestHeadStartsCountEachSampleOnceThroughFaults(t *testing.T) {

@@ -33,17 +33,19 @@ func (s *shaper) observe(rd *round, seconds float64) {
 func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
 
 // survey returns the members that would take part in a kind of round: those at work, or if
-// there are none, those that stand by. Each one's overhead is what its link promises.
+// there are none, those that stand by or are still fetching the weights, which may take long.
 func (r *Run) survey(task schedule.Task) (members []*member, workers []recipe.Worker) {
 	f := r.fleet
-	rule, sampleBytes := f.codecs.job.Rule(task), max(r.plan.Spec.Format.MaxRecord(), 1)
+	rule, sampleBytes := f.codecs.job.Rule(task), r.plan.Spec.Format.MaxRecord()
 	for _, reserves := range []bool{false, true} {
 		for id, l := range f.codecs.links {
-			if m := f.members[id]; m.able() && m.tasks&task != 0 && (reserves || m.standby == "") {
+			m := f.members[id]
+			atWork := m.standby == "" && (r.feeder.hasReplica(m) || m.excused != "")
+			if m.able() && m.tasks&task != 0 && (reserves || atWork) {
 				speed, measured := f.sched.Speed(id)
-				intake := l.Down.Rate() / float64(sampleBytes)
-				if m.OwnData {
-					intake = 0
+				var intake float64
+				if sampleBytes > 0 && !m.OwnData {
+					intake = l.Down.Rate() / float64(sampleBytes)
 				}
 				members = append(members, m)
 				workers = append(workers, recipe.Worker{Speed: speed, Overhead: rule.LeastOverhead(l).Seconds(), Intake: intake, Trip: m.trip, Guessed: !measured})

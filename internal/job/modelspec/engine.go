@@ -47,6 +47,15 @@ func orNil[E engine.Engine](e E, err error) (engine.Engine, error) {
 	return e, nil
 }
 
+// A worker holds these bytes for each trained weight, beside its engine.
+const (
+	ResidualBytes = 8 // for error feedback
+
+	// Local steps take the replica, the weights at the last lease's end, the optimizer's two
+	// moments, and at most one more for its scratch space.
+	LocalBytes = 20
+)
+
 // WorkerMemory predicts the peak of a whole worker process that has no budget,
 // less its mapped frozen weights.
 func (s Spec) WorkerMemory(batch, threads int) int64 {

@@ -3,7 +3,6 @@ package recipe
 import (
 	"cmp"
 	"math"
-	"slices"
 )
 
 const (
@@ -19,13 +18,6 @@ const (
 
 	// A change between the two kinds of round costs the momentum, so it must gain this much.
 	switchGain = 1.15
-
-	// Workers are left out only where that should gain this much, and while any speed is
-	// only a guess, this much.
-	leaveGain, guessedGain = 1.03, 1.5
-
-	// A gain that rests on a link being shared must be this much greater.
-	sharedGain = 1.15
 )
 
 // A Worker is one machine, as one kind of round would find it.
@@ -47,18 +39,17 @@ type Fleet struct {
 	// Workers is how many equal ones they are like: the square of their speeds' sum,
 	// over the sum of their squares.
 	Workers float64
-	count   int
-
-	// These are the sums of the workers' own speeds and intakes. Local steps go at the less
-	// of the two; in a synchronous round, the samples' transfer is part of the overhead.
-	ownSpeed, intake float64
 
 	// Overhead is the seconds of a round that go to links and to the coordinator. For
 	// synchronous rounds it is the mean by speed, and for local steps the longest.
 	Overhead float64
+
+	count            int
+	ownSpeed, intake float64 // summed over the workers
 }
 
-// Add enters a worker, for local steps or for synchronous rounds.
+// Add enters a worker. In local steps it goes no faster than its samples arrive. In a
+// synchronous round, their transfer is part of the overhead.
 func (f *Fleet) Add(w Worker, local bool) {
 	intake := cmp.Or(w.Intake, math.Inf(1))
 	f.ownSpeed, f.intake = f.ownSpeed+w.Speed, f.intake+intake
@@ -126,72 +117,4 @@ func (p Plan) PrefersLocal(sync, local Fleet, epoch int64, was bool) bool {
 		syncTime *= switchGain
 	}
 	return p.timeToLoss(local, true, epoch) < syncTime
-}
-
-// A Team is the workers who take local steps.
-type Team struct {
-	Fleet
-	Left []int   // the indexes of those who are left out
-	Gain float64 // how many times as long the run would take with them
-
-	// Shared says that the gain rests on their sharing a link, which the team would then have to itself.
-	Shared bool
-}
-
-// Team picks, of those workers, the ones whose local steps reach a loss soonest. It tries
-// the fastest few and the nearest few.
-func (p Plan) Team(workers []Worker, epoch int64) Team {
-	order, leastGain := make([]int, len(workers)), leaveGain
-	var empty Fleet // What even the quickest has waited is no fault of any one link.
-	for i, w := range workers {
-		order[i] = i
-		if w.Guessed {
-			leastGain = guessedGain
-		}
-		if w.Trip > 0 {
-			empty.Overhead = min(cmp.Or(empty.Overhead, w.Trip), w.Trip)
-		}
-	}
-	team := Team{Gain: 1}
-	for _, better := range []func(a, b int) int{
-		func(a, b int) int { return cmp.Compare(workers[b].Speed, workers[a].Speed) },
-		func(a, b int) int { return cmp.Compare(workers[a].Overhead, workers[b].Overhead) },
-	} {
-		if p.LocalSteps != AutoSteps || len(workers) < 2 {
-			break
-		}
-		tried := slices.SortedStableFunc(slices.Values(order), better)
-		fleets, f := make([]Fleet, len(tried)), empty
-		for n, i := range tried {
-			f.Add(workers[i], true)
-			fleets[n] = f
-		}
-		if best := p.bestOf(fleets, epoch); best.Gain > max(team.Gain, leastGain) {
-			order, team = tried, Team{Left: tried[best.count:], Gain: best.Gain, Shared: best.Shared}
-		}
-	}
-	for _, i := range order[:len(order)-len(team.Left)] {
-		w := workers[i]
-		w.Overhead = max(w.Overhead, w.Trip)
-		team.Add(w, true)
-	}
-	return team
-}
-
-// bestOf returns the soonest of those growing fleets, and its gain over the last. A
-// link that is shared looks just like many slow ones, so a smaller fleet may
-// also have less overhead, in proportion, and the intake of them all.
-func (p Plan) bestOf(fleets []Fleet, epoch int64) (best Team) {
-	all := fleets[len(fleets)-1]
-	allTime := p.timeToLoss(all, true, epoch)
-	for _, f := range fleets {
-		shared := f
-		shared.Overhead *= float64(f.count) / float64(all.count)
-		shared.Speed = min(f.ownSpeed, all.intake)
-		apart, together := p.timeToLoss(f, true, epoch), sharedGain*p.timeToLoss(shared, true, epoch)
-		if gain := allTime / min(apart, together); gain > best.Gain {
-			best = Team{Fleet: f, Gain: gain, Shared: together < apart}
-		}
-	}
-	return best
 }

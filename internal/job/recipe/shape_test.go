@@ -127,6 +127,14 @@ func TestTeamLeavesOutOnlyThoseWhoHinder(t *testing.T) {
 	}
 }
 
+func TestTeamIsCutToWhatASharedLinkCanFeed(t *testing.T) {
+	p := smallLlama(Choices{Goal: Goal{Duration: 4 * time.Minute}}).New()
+	crowd := slices.Repeat([]Worker{{Speed: 900, Overhead: 0.2, Intake: 90}}, 40) // The link feeds four.
+	if team := p.Team(crowd, 1000*epoch); !team.Shared || len(team.Left) < 32 || len(team.Left) > 37 {
+		t.Errorf("the team is %+v", team)
+	}
+}
+
 func TestHeadStartCoversTheWaitAndEndsWithTheRun(t *testing.T) {
 	p, f := smallLlama(Choices{Goal: Goal{Duration: time.Minute}}).New(), equals(8, 25, 1)
 	p.LR = 1

@@ -1,6 +1,8 @@
 package autocodec
 
 import (
+	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,5 +43,21 @@ func TestDownlinkSuitsThoseWhomTheRoundWaitsFor(t *testing.T) {
 		if got != want || near.Uplink != exact || far.Uplink != lowBit {
 			t.Errorf("%s: the downlink is %v, and the uplinks %v and %v", policy, got.Kind, near.Uplink.Kind, far.Uplink.Kind)
 		}
+	}
+}
+
+func TestCoarseGridIsOnlyForLocalStepsByMany(t *testing.T) {
+	cost := func(task schedule.Task, workers float64) float64 {
+		r := Job{Values: 1000, Muon: true, Workers: workers}.Rule(task)
+		if !slices.Contains(r.Uplinks, coarse) || !slices.Contains(r.Downlinks, coarse) {
+			return math.Inf(1)
+		}
+		return r.Costs[coarse]
+	}
+	if two, eight := cost(schedule.StepLocally, 2), cost(schedule.StepLocally, 8); two < 0.3 || eight > 0.1 {
+		t.Errorf("it costs two workers %v, and eight %v", two, eight)
+	}
+	if !math.IsInf(cost(schedule.StepLocally, 1), 1) || !math.IsInf(cost(schedule.Train, 8), 1) {
+		t.Error("it is offered to a lone worker, or for gradients")
 	}
 }

@@ -27,12 +27,13 @@ func (s *shaper) observe(rd *round, seconds float64) {
 func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
 
 // survey returns the machines that would take part in a kind of round: those at work, or if
-// there are none, those that stand by.
+// there are none, those that stand by or are still fetching the weights.
 func (r *run) survey(task schedule.Task) (machines []*machine, workers []recipe.Worker) {
 	rule := r.codecs.job.Rule(task)
 	for _, reserves := range []bool{false, true} {
 		for _, m := range r.machines {
-			if m.enlisted && m.tasks()&task != 0 && (reserves || !m.standby) {
+			atWork := !m.standby && (r.replicas.HasReplica(m.replicaID()) || m.excused)
+			if m.enlisted && m.tasks()&task != 0 && (reserves || atWork) {
 				speed, measured := r.sched.Speed(m.id)
 				machines = append(machines, m)
 				workers = append(workers, recipe.Worker{

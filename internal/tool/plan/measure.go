@@ -121,7 +121,7 @@ func (w workload) allValues() (n int64) {
 }
 
 func (w workload) canBeTimed(threads int, plan profile.Plan) bool {
-	bytes := w.spec.WorkerMemory(plan.Profile.Batch(), threads) + w.FrozenBytes + localBytes*int64(w.Values)
+	bytes := w.spec.WorkerMemory(plan.Profile.Batch(), threads) + w.FrozenBytes + modelspec.LocalBytes*int64(w.Values)
 	return 2*w.sampleOps+w.optimizerOps <= maxTimedOps && w.allValues() <= maxTimedValues && plan.Fits(bytes, 0)
 }
 

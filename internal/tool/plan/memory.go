@@ -7,22 +7,19 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/swarm/swarm/internal/job"
+	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/profile"
 )
-
-// These are the bytes that a worker holds for each trained weight beside its engine, for
-// local steps and for a residual, as in package worker.
-const localBytes, residualBytes = 20, 8
 
 // allot says how the job fits the memory of c's workers, and gives them the batch that does.
 // A worker does without a residual and local steps rather than leave.
 func (w workload) allot(c *crew, threads int, plan profile.Plan) {
 	var extra int64
 	if w.feedback {
-		extra += residualBytes
+		extra += modelspec.ResidualBytes
 	}
 	if w.Plan.MayStepLocally() {
-		extra += localBytes
+		extra += modelspec.LocalBytes
 	}
 	m := &Memory{MappedBytes: w.FrozenBytes, BudgetBytes: plan.MemoryBudget}
 	m.BatchSize, m.Bytes, m.Fits = w.fit(c.machine.Batch, threads, plan, extra)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/internal/round/simulate"
+	"github.com/swarm/swarm/internal/tool/preview"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -89,7 +90,7 @@ func newPlanner(ctx context.Context, o Options) (*planner, error) {
 			return nil, err
 		}
 	}
-	config, err := coordinator.Preview(ctx, o.Job)
+	config, err := preview.Open(ctx, o.Job)
 	if err != nil {
 		return nil, err
 	}
