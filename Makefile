@@ -11,7 +11,7 @@ TARGETS := linux/amd64 linux/arm64 linux/arm darwin/arm64 windows/amd64
 .PHONY: build test race noasm emulated cross lint generate fuzz bench soak
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o swarm ./cmd/swarm
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o swarm ./cmd/swarm
 
 test:
 	go test ./...

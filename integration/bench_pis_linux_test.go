@@ -79,7 +79,7 @@ func BenchmarkEightPis(b *testing.B) {
 		report(b, "least-share", median(leastShares))
 	}
 	b.Run("llama-small", func(b *testing.B) { race(b, 160, 2.5) })
-	b.Run("llama-medium", func(b *testing.B) { race(b, 640, 2, "--model", "llama-medium", "--eval-samples", "64") })
+	b.Run("llama-medium", func(b *testing.B) { race(b, 320, 1, "--model", "llama-medium", "--eval-samples", "64") })
 	b.Run("LoRA", func(b *testing.B) {
 		base := local(b, "--model", "llama-medium", "--data", demoText(b), "--steps", "60", "--global-batch", "4", "--eval-samples", "1")
 		race(b, 480, 6, "--model", filepath.Join(base.Out, "model"), "--lora-rank", "8", "--eval-samples", "64")
