@@ -4,6 +4,9 @@ package kernel
 
 import "golang.org/x/sys/cpu"
 
+// vnni says which instruction sets can multiply pairs of integers and add them in one step.
+var vnni = [len(implementations)]bool{useAVX2: cpu.X86.HasAVXVNNI, useAVX512: cpu.X86.HasAVX512VNNI}
+
 func supported() []implementation {
 	x := &cpu.X86
 	switch {

@@ -80,44 +80,15 @@ func TestRotate(t *testing.T) {
 
 func TestSoftmax(t *testing.T) {
 	onEachLength(t, func(t *testing.T, n int, draw func() []float32) {
-		p, x, d := draw(), draw(), draw()
+		x := draw()
 		for i := range x {
-			x[i] = 4*x[i] - 100 // far below the zeros in a tail's idle lanes
+			x[i] = 2*x[i] - 50 // far below the zeros in a tail's idle lanes
 		}
-		x0, d0 := doubles(x), doubles(d)
-		raised := func(i int) float64 { return math.Exp(x0[i] / 2) }
-		total := weigh(slices.Repeat([]float64{1}, n), raised)
-		copy(p, x)
-		stats := make([]float32, 2)
-		Softmax(Dense(p, 1, n), stats, 0.5)
-		expect(t, "p", p, 5e-7, func(i int) float64 { return raised(i) / total() })
-		SoftmaxBackward(Dense(x, 1, n), Dense(d, 1, n), stats, []float32{dot(p, d)}, 0.5)
-		expect(t, "p again", x, 1e-7, func(i int) float64 { return float64(p[i]) })
-		expect(t, "dx", d, 1e-6, func(i int) float64 {
-			return slope(x0, i, func() float64 { return weigh(d0, raised)() / total() })
-		})
-	})
-}
-
-func TestSoftmaxIsCausal(t *testing.T) {
-	onEachSet(t, func(t *testing.T, rng *rand.Rand) {
-		const rows, cols = 35, 37
-		x, again, d := Dense(normals(rng, rows*cols), rows, cols), Dense(Floats(rows*cols), rows, cols), Dense(normals(rng, rows*cols), rows, cols)
-		copy(again.Data, x.Data)
-		x0, d0 := slices.Clone(x.Data), slices.Clone(d.Data)
-		stats, means := make([]float32, 2*rows), make([]float32, rows)
-		Softmax(x, stats, 2)
-		RowDots(means, x, d)
-		SoftmaxBackward(again, d, stats, means, 2)
-		for i := range rows {
-			live := cols - rows + 1 + i
-			p, dRow := make([]float32, cols), d0[i*cols:][:cols]
-			copy(p, x0[i*cols:][:live])
-			Softmax(Dense(p, 1, live), stats, 2)
-			expect(t, "p", x.Row(i), 0, func(j int) float64 { return float64(p[j]) })
-			expect(t, "p again", again.Row(i), 1e-7, func(j int) float64 { return float64(p[j]) })
-			expect(t, "dx", d.Row(i), 1e-6, func(j int) float64 { return float64(2 * p[j] * (dRow[j] - dot(p, dRow))) })
-		}
+		x0 := doubles(x)
+		raised := func(i int) float64 { return math.Exp(x0[i]) }
+		total := weigh(slices.Repeat([]float64{1}, n), raised)()
+		softmax(x)
+		expect(t, "p", x, 5e-7, func(i int) float64 { return raised(i) / total })
 	})
 }
 
@@ -128,10 +99,9 @@ func TestSoftmaxIsAccurateForSmallShares(t *testing.T) {
 			x[i] = -float32(i) / 100
 		}
 		x0 := doubles(x)
-		stats := make([]float32, 2)
-		Softmax(Dense(x, 1, len(x)), stats, 1)
+		_, sum := softmax(x)
 		for i, p := range x {
-			if ratio := float64(p) * float64(stats[1]) / math.Exp(x0[i]); math.Abs(ratio-1) > 1e-6 {
+			if ratio := float64(p) * float64(sum) / math.Exp(x0[i]); math.Abs(ratio-1) > 1e-6 {
 				t.Fatalf("e^%v is off by a factor of %v", x0[i], ratio)
 			}
 		}

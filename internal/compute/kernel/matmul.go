@@ -32,7 +32,7 @@ func evenPart(n, limit int) int {
 // is zero. All threads of a group make the same call, and return when all of c
 // is done; how many they are does not change a bit of it.
 func (t *Thread) MatMul(c, a, b Matrix, mode Mode) {
-	w := b.weights()
+	w := b.Weights()
 	t.MatMulWeights(c, a, &w, mode)
 }
 
@@ -52,19 +52,6 @@ func (t *Thread) MatMulWeights(c, a Matrix, b *Weights, mode Mode) {
 		}
 	}
 	t.Sync()
-}
-
-// MatMulSmall is one thread's own product of factors that are in cache. It
-// reads b where it lies if it can.
-func (t *Thread) MatMulSmall(c, a, b Matrix, mode Mode) {
-	if b.ColStride != 1 || b.Cols != padded(b.Cols) {
-		alone := Thread{Size: 1, scratch: t.scratch}
-		alone.MatMul(c, a, b, mode)
-		return
-	}
-	checkProduct(&c, &a, b.Rows, b.Cols)
-	b.check()
-	multiplyStrip(c.Data, c.RowStride, &a, b.Data, b.RowStride, b.Cols, b.Data, mode)
 }
 
 func checkProduct(c, a *Matrix, bRows, bCols int) {
@@ -103,31 +90,34 @@ func (t *Thread) multiplyBlock(c, a Matrix, b *Weights, left, right int, mode Mo
 		part := a.Block(0, p, a.Rows, min(depth, b.Rows-p))
 		for j := left; j < right; j += panel {
 			cols := min(panel, right-j)
-			width, strip, next := padded(cols), t.scratch, t.scratch
-			if b.packed == nil {
+			strip, next := t.scratch, t.scratch
+			if b.packed == nil || b.rounded {
 				b.packStrip(strip, p, j, part.Cols, cols)
 			} else {
 				strip = b.packedStrip(p, j, part.Cols)
-				next = strip[part.Cols*width:]
+				next = strip[part.Cols*padded(cols):]
 			}
-			whole := cols & -implementations[active].lanes
-			multiplyStrip(c.Data[j:], c.RowStride, &part, strip, width, whole, next, mode)
-			if whole < cols {
-				t.multiplyEdge(c.Block(0, j+whole, c.Rows, cols-whole), &part, strip[whole:], width, mode)
-			}
+			t.sweepStrip(&floatSweeps, c.Block(0, j, c.Rows, cols), &part, strip, next, mode)
 		}
 		mode = Add
 	}
 }
 
-// multiplyEdge computes a c that is narrower than a vector, by way of scratch.
-func (t *Thread) multiplyEdge(c Matrix, a *Matrix, b []float32, bStep int, mode Mode) {
+// sweepStrip computes c from a and a packed strip. Columns past the last whole
+// vector go by way of scratch.
+func (t *Thread) sweepStrip(kinds *sweepKinds, c Matrix, a *Matrix, strip, next []float32, mode Mode) {
 	lanes := implementations[active].lanes
+	width, whole := padded(c.Cols), c.Cols&-lanes
+	kinds.multiplyStrip(c.Data, c.RowStride, a, strip, width, whole, next, mode)
+	if whole == c.Cols {
+		return
+	}
+	c = c.Block(0, whole, c.Rows, c.Cols-whole)
 	edge := Matrix{t.scratch[maxDepth*maxPanel:], c.Rows, c.Cols, lanes, 1}
 	if mode == Add {
 		Copy(edge, c)
 	}
-	multiplyStrip(edge.Data, lanes, a, b, bStep, lanes, b, mode)
+	kinds.multiplyStrip(edge.Data, lanes, a, strip[whole:], width, lanes, strip, mode)
 	Copy(c, edge)
 }
 

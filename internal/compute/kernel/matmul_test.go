@@ -64,7 +64,6 @@ func TestMatMul(t *testing.T) {
 				c, a, b := testMatrix(rng, m, n, false), testMatrix(rng, m, k, variant&2 != 0), testMatrix(rng, k, n, variant&4 != 0)
 				team := NewTeam(1 + rng.IntN(4))
 				expectProduct(t, "MatMul", c, a, b, mode, func() { team.Run(1, func(th *Thread) { th.MatMul(c, a, b, mode) }) })
-				expectProduct(t, "MatMulSmall", c, a, b, mode, func() { team.threads[0].MatMulSmall(c, a, b, mode) })
 			}
 		}
 	})

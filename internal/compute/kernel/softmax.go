@@ -6,7 +6,7 @@ import "math"
 // sum that holds a 1, and products of two such values are still not subnormal.
 const expLimit = 30
 
-// SoftmaxFLOPs is about the operations that Softmax, SwiGLU and their backward
+// SoftmaxFLOPs is about the operations that a softmax, SwiGLU and their backward
 // passes spend on a value, most of them in the exponential.
 const SoftmaxFLOPs = 24
 
@@ -22,55 +22,57 @@ func exp(x float32) float32 {
 	return series * math.Float32frombits(math.Float32bits(biased)<<23)
 }
 
-// Softmax is causal: x's last row is live in all its columns, and each row above
-// in one fewer, down to no fewer than one. A live value becomes
-// e^(scale*(x - peak)) / sum, where peak is the row's largest and sum makes the
-// row add up to 1. The others become zero. Stats gets each row's peak and sum.
-func Softmax(x Matrix, stats []float32, scale float32) {
-	softmax(x.Data, stats[:2*x.Rows], x.Rows, x.firstLive(), x.Cols, x.RowStride, scale)
-}
+// softmaxGo replaces x by e^(x - peak) / sum, where peak is its largest value and
+// sum makes it add up to 1.
+func softmaxGo(x []float32) (peak, sum float32) { return softmaxRow(x, 1) }
 
-func (m *Matrix) firstLive() int {
-	if !alike(m, m) || m.Rows > m.Cols {
-		panic("kernel: a row of a softmax is empty")
+func softmaxRow(x []float32, scale float32) (peak, sum float32) {
+	peak = x[0]
+	for _, v := range x {
+		if v > peak {
+			peak = v
+		}
 	}
-	return m.Cols - m.Rows + 1
+	var total float64
+	for j, v := range x {
+		x[j] = exp((v - peak) * scale)
+		total += float64(x[j])
+	}
+	share := float32(1 / total)
+	for j := range x {
+		x[j] *= share
+	}
+	return peak, float32(total)
 }
 
-func softmaxGo(x, stats []float32, rows, first, cols, stride int, scale float32) {
+// causalMask has all bits set in its first half, and none in its second. The assembly
+// lays its middle on the end of a row's live values, which lets it work in whole vectors.
+var causalMask = func() (mask [2 * (queryStep + MaxLanes)]uint32) {
+	for i := range len(mask) / 2 {
+		mask[i] = math.MaxUint32
+	}
+	return mask
+}()
+
+// causalSoftmaxGo takes the softmax of scale times the first+i live values of each row i,
+// and zeroes the rest of its cols. There are at most queryStep rows, and cols is the
+// last one's live values in whole vectors. Stats gets each row's peak and 1/sum.
+func causalSoftmaxGo(x, stats []float32, _ []uint32, rows, first, cols, stride int, scale float32) {
 	for i := range rows {
 		row := x[i*stride:][:first+i]
-		peak, sum := row[0], 0.0
-		for _, v := range row {
-			if v > peak {
-				peak = v
-			}
-		}
-		for j, v := range row {
-			row[j] = exp((v - peak) * scale)
-			sum += float64(row[j])
-		}
-		share := float32(1 / sum)
-		for j := range row {
-			row[j] *= share
-		}
+		peak, sum := softmaxRow(row, scale)
 		clear(row[len(row):cols])
-		stats[2*i], stats[2*i+1] = peak, float32(sum)
+		stats[2*i], stats[2*i+1] = peak, 1/sum
 	}
 }
 
-// SoftmaxBackward repeats a Softmax of x from its stats, and replaces d, the
-// outputs' gradient, by the inputs'. Means holds the dot product of each row of
+// causalSoftmaxBackwardGo repeats a causal softmax of x from its stats, and replaces d,
+// the outputs' gradient, by the inputs'. Means holds the dot product of each row of
 // outputs with its row of d.
-func SoftmaxBackward(x, d Matrix, stats, means []float32, scale float32) {
-	alike(&x, &d)
-	softmaxBackward(x.Data, d.Data, stats[:2*x.Rows], means[:x.Rows], x.Rows, x.firstLive(), x.Cols, x.RowStride, scale)
-}
-
-func softmaxBackwardGo(x, d, stats, means []float32, rows, first, cols, stride int, scale float32) {
+func causalSoftmaxBackwardGo(x, d, stats, means []float32, _ []uint32, rows, first, cols, stride int, scale float32) {
 	for i := range rows {
 		row, dRow := x[i*stride:][:first+i], d[i*stride:][:first+i]
-		peak, share := stats[2*i], 1/stats[2*i+1]
+		peak, share := stats[2*i], stats[2*i+1]
 		for j, v := range row {
 			row[j] = exp((v-peak)*scale) * share
 			dRow[j] = row[j] * (dRow[j] - means[i]) * scale
@@ -80,13 +82,7 @@ func softmaxBackwardGo(x, d, stats, means []float32, rows, first, cols, stride i
 	}
 }
 
-// RowDots sets dots to the dot product of each row of x with that of y.
-func RowDots(dots []float32, x, y Matrix) {
-	if alike(&x, &y) {
-		rowDots(dots[:x.Rows], x.Data, y.Data, x.Rows, x.Cols, x.RowStride)
-	}
-}
-
+// rowDotsGo sets dots to the dot product of each row of x with that of y.
 func rowDotsGo(dots, x, y []float32, rows, cols, stride int) {
 	for i := range rows {
 		dots[i] = dotGo(x[i*stride:][:cols], y[i*stride:])
@@ -96,9 +92,8 @@ func rowDotsGo(dots, x, y []float32, rows, cols, stride int) {
 // CrossEntropy returns -log softmax(logits)[target], and replaces the logits by
 // its gradient.
 func CrossEntropy(logits []float32, target int) float64 {
-	var stats [2]float32
 	logit := logits[target]
-	softmax(logits, stats[:], 1, len(logits), len(logits), 0, 1)
+	peak, sum := softmax(logits)
 	logits[target]--
-	return float64(stats[0]-logit) + math.Log(float64(stats[1]))
+	return float64(peak-logit) + math.Log(float64(sum))
 }

@@ -4,39 +4,56 @@
 
 package kernel
 
-func softmax(x, stats []float32, rows, first, cols, stride int, scale float32) {
+func softmax(x []float32) (peak, sum float32) {
 	switch active {
 	case useAVX512:
-		softmaxAVX512(x, stats, rows, first, cols, stride, scale)
+		return softmaxAVX512(x)
 	case useAVX2:
-		softmaxAVX2(x, stats, rows, first, cols, stride, scale)
+		return softmaxAVX2(x)
 	default:
-		softmaxGo(x, stats, rows, first, cols, stride, scale)
+		return softmaxGo(x)
 	}
 }
 
 //go:noescape
-func softmaxAVX512(x, stats []float32, rows, first, cols, stride int, scale float32)
+func softmaxAVX512(x []float32) (peak, sum float32)
 
 //go:noescape
-func softmaxAVX2(x, stats []float32, rows, first, cols, stride int, scale float32)
+func softmaxAVX2(x []float32) (peak, sum float32)
 
-func softmaxBackward(x, d, stats, means []float32, rows, first, cols, stride int, scale float32) {
+func causalSoftmax(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
 	switch active {
 	case useAVX512:
-		softmaxBackwardAVX512(x, d, stats, means, rows, first, cols, stride, scale)
+		causalSoftmaxAVX512(x, stats, mask, rows, first, cols, stride, scale)
 	case useAVX2:
-		softmaxBackwardAVX2(x, d, stats, means, rows, first, cols, stride, scale)
+		causalSoftmaxAVX2(x, stats, mask, rows, first, cols, stride, scale)
 	default:
-		softmaxBackwardGo(x, d, stats, means, rows, first, cols, stride, scale)
+		causalSoftmaxGo(x, stats, mask, rows, first, cols, stride, scale)
 	}
 }
 
 //go:noescape
-func softmaxBackwardAVX512(x, d, stats, means []float32, rows, first, cols, stride int, scale float32)
+func causalSoftmaxAVX512(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32)
 
 //go:noescape
-func softmaxBackwardAVX2(x, d, stats, means []float32, rows, first, cols, stride int, scale float32)
+func causalSoftmaxAVX2(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32)
+
+func causalSoftmaxBackward(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
+	switch active {
+	case useAVX512:
+		causalSoftmaxBackwardAVX512(x, d, stats, means, mask, rows, first, cols, stride, scale)
+	case useAVX2:
+		causalSoftmaxBackwardAVX2(x, d, stats, means, mask, rows, first, cols, stride, scale)
+	default:
+		causalSoftmaxBackwardGo(x, d, stats, means, mask, rows, first, cols, stride, scale)
+	}
+}
+
+//go:noescape
+func causalSoftmaxBackwardAVX512(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32)
+
+//go:noescape
+func causalSoftmaxBackwardAVX2(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32)
 
 func rowDots(dots, x, y []float32, rows, cols, stride int) {
 	switch active {

@@ -4,29 +4,41 @@
 
 package kernel
 
-func softmax(x, stats []float32, rows, first, cols, stride int, scale float32) {
+func softmax(x []float32) (peak, sum float32) {
 	switch active {
 	case useNEON:
-		softmaxNEON(x, stats, rows, first, cols, stride, scale)
+		return softmaxNEON(x)
 	default:
-		softmaxGo(x, stats, rows, first, cols, stride, scale)
+		return softmaxGo(x)
 	}
 }
 
 //go:noescape
-func softmaxNEON(x, stats []float32, rows, first, cols, stride int, scale float32)
+func softmaxNEON(x []float32) (peak, sum float32)
 
-func softmaxBackward(x, d, stats, means []float32, rows, first, cols, stride int, scale float32) {
+func causalSoftmax(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
 	switch active {
 	case useNEON:
-		softmaxBackwardNEON(x, d, stats, means, rows, first, cols, stride, scale)
+		causalSoftmaxNEON(x, stats, mask, rows, first, cols, stride, scale)
 	default:
-		softmaxBackwardGo(x, d, stats, means, rows, first, cols, stride, scale)
+		causalSoftmaxGo(x, stats, mask, rows, first, cols, stride, scale)
 	}
 }
 
 //go:noescape
-func softmaxBackwardNEON(x, d, stats, means []float32, rows, first, cols, stride int, scale float32)
+func causalSoftmaxNEON(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32)
+
+func causalSoftmaxBackward(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
+	switch active {
+	case useNEON:
+		causalSoftmaxBackwardNEON(x, d, stats, means, mask, rows, first, cols, stride, scale)
+	default:
+		causalSoftmaxBackwardGo(x, d, stats, means, mask, rows, first, cols, stride, scale)
+	}
+}
+
+//go:noescape
+func causalSoftmaxBackwardNEON(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32)
 
 func rowDots(dots, x, y []float32, rows, cols, stride int) {
 	switch active {

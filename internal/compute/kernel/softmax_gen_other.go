@@ -4,12 +4,16 @@
 
 package kernel
 
-func softmax(x, stats []float32, rows, first, cols, stride int, scale float32) {
-	softmaxGo(x, stats, rows, first, cols, stride, scale)
+func softmax(x []float32) (peak, sum float32) {
+	return softmaxGo(x)
 }
 
-func softmaxBackward(x, d, stats, means []float32, rows, first, cols, stride int, scale float32) {
-	softmaxBackwardGo(x, d, stats, means, rows, first, cols, stride, scale)
+func causalSoftmax(x, stats []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
+	causalSoftmaxGo(x, stats, mask, rows, first, cols, stride, scale)
+}
+
+func causalSoftmaxBackward(x, d, stats, means []float32, mask []uint32, rows, first, cols, stride int, scale float32) {
+	causalSoftmaxBackwardGo(x, d, stats, means, mask, rows, first, cols, stride, scale)
 }
 
 func rowDots(dots, x, y []float32, rows, cols, stride int) {

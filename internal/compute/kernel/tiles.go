@@ -2,7 +2,7 @@ package kernel
 
 // multiplyStrip computes cols columns of c, in whole vectors, from a and the
 // rows of b that lie bStep apart. Meanwhile it fetches next into the cache.
-func multiplyStrip(c []float32, cRow int, a *Matrix, b []float32, bStep, cols int, next []float32, mode Mode) {
+func (k *sweepKinds) multiplyStrip(c []float32, cRow int, a *Matrix, b []float32, bStep, cols int, next []float32, mode Mode) {
 	// Two tiles of four rows are faster than one of six and two of one.
 	sixes := a.Rows / 6
 	if rest := a.Rows % 6; sixes > 0 && (rest == 2 || rest == 3) {
@@ -10,9 +10,9 @@ func multiplyStrip(c []float32, cRow int, a *Matrix, b []float32, bStep, cols in
 	}
 	fours, ones := (a.Rows-6*sixes)/4, (a.Rows-6*sixes)%4
 
-	sweeps, aStride := &plainSweeps, a.RowStride
+	sweeps, aStride := &k.plain, a.RowStride
 	if a.ColStride != 1 {
-		sweeps, aStride = &transposedSweeps, a.ColStride
+		sweeps, aStride = &k.transposed, a.ColStride
 	}
 	lanes, panel := implementations[active].lanes, implementations[active].panel
 	for j := 0; j < cols; {
@@ -34,9 +34,14 @@ type sweep func(c, a, b, next []float32, cRow, aStride, bStep, depth, sixes, fou
 // sweeps holds a sweep for each width: a panel, two vectors and one.
 type sweeps struct{ panel, pair, vector sweep }
 
+// sweepKinds holds the sweeps for each layout of a.
+type sweepKinds struct{ plain, transposed sweeps }
+
 var (
-	plainSweeps      = sweeps{multiplyPanel, multiplyPair, multiplyVector}
-	transposedSweeps = sweeps{multiplyPanelT, multiplyPairT, multiplyVectorT}
+	floatSweeps = sweepKinds{
+		sweeps{multiplyPanel, multiplyPair, multiplyVector},
+		sweeps{multiplyPanelT, multiplyPairT, multiplyVectorT},
+	}
 
 	multiplyPanelGo, multiplyPairGo, multiplyVectorGo    = sweepGo(16, false), sweepGo(8, false), sweepGo(4, false)
 	multiplyPanelTGo, multiplyPairTGo, multiplyVectorTGo = sweepGo(16, true), sweepGo(8, true), sweepGo(4, true)

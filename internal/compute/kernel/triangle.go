@@ -40,7 +40,7 @@ func (t *Thread) MatMulSkip(c, a, b Matrix, mode Mode, skip Skip) {
 				}
 				if top < bottom && start < end {
 					strip := b.Block(start, j, end-start, cols)
-					w := strip.weights()
+					w := strip.Weights()
 					t.multiplyBlock(c.Block(top, j, bottom-top, cols), a.Block(top, start, bottom-top, end-start), &w, 0, cols, partMode)
 				}
 			}

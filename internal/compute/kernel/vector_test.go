@@ -16,8 +16,8 @@ func TestVectorArithmetic(t *testing.T) {
 			product += x64[i] * y64[i]
 			squares += x64[i] * x64[i]
 		}
-		RowDots(out, Dense(x, 1, n), Dense(y, 1, n))
-		expect(t, "RowDots", out[:1], 1e-5, func(int) float64 { return product })
+		rowDots(out, x, y, 1, n, n)
+		expect(t, "rowDots", out[:1], 1e-5, func(int) float64 { return product })
 		expect(t, "SumSquares", []float32{float32(SumSquares(x))}, 1e-6, func(int) float64 { return squares })
 		Standardize(out, x, y, z)
 		expect(t, "Standardize", out, 1e-6, func(i int) float64 { return (x64[i] - y64[i]) * z64[i] })

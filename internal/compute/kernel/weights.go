@@ -11,6 +11,7 @@ type Weights struct {
 	format               Format
 	rowStride, colStride int // one of them is 1
 	packed               []float32
+	rounded              bool // The packed form is for [Thread.MatMulRounded].
 }
 
 // NewWeights views data as rows laid end to end.
@@ -18,7 +19,8 @@ func NewWeights(data []byte, format Format, rows, cols int) Weights {
 	return Weights{Rows: rows, Cols: cols, data: data[:rows*cols*format.size()], format: format, rowStride: cols, colStride: 1}
 }
 
-func (m *Matrix) weights() Weights {
+// Weights views m as a right factor.
+func (m *Matrix) Weights() Weights {
 	m.check()
 	return Weights{Rows: m.Rows, Cols: m.Cols, data: raw.Bytes(m.Data), rowStride: m.RowStride, colStride: m.ColStride}
 }
@@ -89,6 +91,7 @@ func (w *Weights) Pack() {
 	if w.packed == nil {
 		return
 	}
+	w.rounded = false
 	depth, panel := evenPart(w.Rows, maxDepth), implementations[active].panel
 	for i := 0; i < w.Rows; i += depth {
 		rows := min(depth, w.Rows-i)
@@ -100,9 +103,14 @@ func (w *Weights) Pack() {
 
 // Copy sets dst, whose ColStride is 1, to src, which may be a transpose.
 func Copy(dst, src Matrix) {
-	w := src.weights()
+	w := src.Weights()
 	w.read(dst.Data, dst.RowStride, 0, 0, src.Rows, src.Cols)
 }
 
 // Size returns the bytes that the matrix takes as it is stored.
 func (w *Weights) Size() int { return len(w.data) }
+
+// lastRow returns a view of the last row, not packed.
+func (w *Weights) lastRow() Weights {
+	return Weights{Rows: 1, Cols: w.Cols, data: w.from(w.Rows-1, 0), format: w.format, rowStride: w.rowStride, colStride: w.colStride}
+}

@@ -50,6 +50,9 @@ type instructionSet interface {
 	addProduct(k *builder, sum, a, b vec)
 	// addScaled adds the word at an address times each of strip to each of sums.
 	addScaled(k *builder, sums, strip []vec, at address)
+	// addPairs is addScaled for words of two 16-bit integers: it adds both products to a 32-bit sum.
+	addPairs(k *builder, sums, strip []vec, at address)
+	joinHalves(k *builder, low, high vec) vec    // puts the low 16 bits of two words side by side
 	swap(k *builder, v vec, lanes int) vec       // exchanges neighbouring groups of lanes
 	slideFours(k *builder, v vec, lanes int) vec // moves each four lanes up, and zeros in
 	lastOfFours(k *builder, v vec) vec           // fills each four lanes with their last

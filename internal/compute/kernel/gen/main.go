@@ -77,10 +77,8 @@ func (p platform) assembly(routines []routine) []byte {
 	var out strings.Builder
 	out.WriteString(p.header() + "#include \"textflag.h\"\n")
 	for _, r := range routines {
-		for _, set := range p.sets {
-			if r.variant(set) == set {
-				out.WriteString(assemble(r, set))
-			}
+		for _, set := range r.forms(p.sets) {
+			out.WriteString(assemble(r, set))
 		}
 	}
 	return []byte(out.String())
@@ -96,13 +94,16 @@ func (p platform) declarations(routines []routine) []byte {
 		}
 		fmt.Fprintf(&out, "\nfunc %s%s {\nswitch active {\n", r.name, r.signature)
 		for _, set := range p.sets {
-			fmt.Fprintf(&out, "case use%s:\n%s\n", set.shape().name, r.call(r.variant(set).shape().name))
+			variants := r.variants(set)
+			call := r.call(variants[0].shape().name)
+			if len(variants) > 1 {
+				call = fmt.Sprintf("if vnni[active] {\n%s\n} else {\n%s\n}", r.call(variants[1].shape().name), call)
+			}
+			fmt.Fprintf(&out, "case use%s:\n%s\n", set.shape().name, call)
 		}
 		fmt.Fprintf(&out, "default:\n%s\n}\n}\n", r.call("Go"))
-		for _, set := range p.sets {
-			if r.variant(set) == set {
-				fmt.Fprintf(&out, "\n//go:noescape\nfunc %s%s%s\n", r.name, set.shape().name, r.signature)
-			}
+		for _, set := range r.forms(p.sets) {
+			fmt.Fprintf(&out, "\n//go:noescape\nfunc %s%s%s\n", r.name, set.shape().name, r.signature)
 		}
 	}
 	source, err := format.Source([]byte(out.String()))

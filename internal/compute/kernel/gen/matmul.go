@@ -4,12 +4,22 @@ package main
 // down a and c, in tiles of six rows, then four, then one. A tile of c stays in
 // registers for the whole depth. Those named T read a transposed a; aStride is
 // whichever of a's strides is not 1.
+//
+// Those named Rounded take the words of package kernel's pairs.go. One more step
+// of depth follows the words in a and in b, and holds their units.
 func init() {
 	const signature = "(c, a, b, next []float32, cRow, aStride, bStep, depth, sixes, fours, ones, add int)"
 	for _, t := range []string{"", "T"} {
-		define("matmul", "multiplyPanel"+t+signature, func(k *builder) { multiply(k, panelVectors(k), t != "") })
-		define("matmul", "multiplyPair"+t+signature, func(k *builder) { multiply(k, 2, t != "") })
-		define("matmul", "multiplyVector"+t+signature, func(k *builder) { multiply(k, 1, t != "") })
+		for _, width := range []string{"Panel", "Pair", "Vector"} {
+			body := func(k *builder) {
+				multiply(k, map[string]int{"Panel": panelVectors(k), "Pair": 2, "Vector": 1}[width], t != "")
+			}
+			define("matmul", "multiply"+width+t+signature, body)
+
+			rounded := parseRoutine("multiplyRounded"+width+t+signature, body)
+			rounded.pairs = true
+			units["rounded"] = append(units["rounded"], rounded)
+		}
 	}
 }
 
@@ -72,6 +82,9 @@ func (s *sweep) tile(rows, unroll int) {
 		s.countDown(s.integer(burst/unroll), func() { s.steps(unroll) })
 	})
 	s.repeat(s.compute(s.intArg("depth"), masked, burst-1), func() { s.steps(1) })
+	if s.routine.pairs {
+		s.restore()
+	}
 	s.finish()
 }
 
@@ -83,11 +96,11 @@ func (s *sweep) steps(n int) {
 			strip[j] = s.load(s.b.row(step%2, s.bStep).at(j * s.lanes))
 		}
 		for i, sums := range s.sums {
-			factor := s.cursors[0].at(i)
-			if !s.transposed {
-				factor = s.cursors[i/3].row(i%3, s.aStride).at(step)
+			if s.routine.pairs {
+				s.isa.addPairs(s.builder, sums, strip, s.factor(i, step).address)
+			} else {
+				s.isa.addScaled(s.builder, sums, strip, s.factor(i, step).address)
 			}
-			s.isa.addScaled(s.builder, sums, strip, factor.address)
 		}
 		if s.transposed {
 			// Each step reads another cache line of a.
@@ -101,6 +114,31 @@ func (s *sweep) steps(n int) {
 	for _, cursor := range s.cursors {
 		if !s.transposed {
 			s.advance(cursor, 4*n)
+		}
+	}
+}
+
+// factor returns the place in a of the tile's row i, so many steps of depth on.
+func (s *sweep) factor(i, step int) pointer {
+	if s.transposed {
+		return s.cursors[0].at(i)
+	}
+	return s.cursors[i/3].row(i%3, s.aStride).at(step)
+}
+
+// restore turns the tile's integer sums into floats. The column's unit goes
+// first, so that a sum of zero never meets the product of two tiny units.
+func (s *sweep) restore() {
+	columnUnits := make([]vec, s.width)
+	for j := range columnUnits {
+		columnUnits[j] = s.load(s.b.at(j * s.lanes))
+	}
+	for i, sums := range s.sums {
+		rowUnit := s.broadcast(s.factor(i, 0))
+		for j, sum := range sums {
+			s.isa.apply(s.builder, opToFloat, sum, sum, nil)
+			s.fold(opMul, sum, columnUnits[j])
+			s.fold(opMul, sum, rowUnit)
 		}
 	}
 }

@@ -97,6 +97,10 @@ func (neon) shift(k *builder, op vectorOp, a vec, bits int) vec {
 
 func (neon) addProduct(k *builder, sum, a, b vec) { k.emit("VFMLA %s.S4, %s.S4, %s.S4", b, a, sum) }
 
+func (neon) joinHalves(k *builder, low, high vec) vec {
+	return k.do(vectorOp{neonName: "TRN1.8H", neon: 0x4E402800}, low, high)
+}
+
 func (neon) swap(k *builder, v vec, lanes int) vec {
 	swapped := newVec()
 	if lanes == 2 {

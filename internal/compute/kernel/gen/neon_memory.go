@@ -87,6 +87,15 @@ func (n neon) addScaled(k *builder, sums, strip []vec, at address) {
 	}
 }
 
+func (n neon) addPairs(k *builder, sums, strip []vec, at address) {
+	factor := n.broadcast(k, at)
+	for j, sum := range sums {
+		low := k.do(vectorOp{neonName: "SMULL", neon: 0x0E60C000}, factor, strip[j])
+		high := k.do(vectorOp{neonName: "SMULL2", neon: 0x4E60C000}, factor, strip[j])
+		n.apply(k, opAddInt, sum, sum, k.do(vectorOp{neonName: "ADDP", neon: 0x4EA0BC00}, low, high))
+	}
+}
+
 func (neon) broadcastArg(k *builder, s slot) vec {
 	v := newVec()
 	k.emit("FMOVS %s, %s", s.operand(""), scalar(v))

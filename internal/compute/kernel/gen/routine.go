@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/types"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,7 @@ type routine struct {
 	frame           int // bytes of parameters and results
 	body            func(*builder)
 	codec           bool // see defineCodec
+	pairs           bool // It uses addPairs, and so has a second form on x86.
 }
 
 // A slot is a parameter or result on the stack.
@@ -60,12 +62,25 @@ func (r *routine) place(fields *ast.FieldList) []slot {
 	return slots
 }
 
-// variant returns the code that the routine runs on a processor that has set.
-func (r routine) variant(set instructionSet) instructionSet {
+// variants returns the code that the routine runs on a processor that has set:
+// the plain form, and then any that needs VNNI.
+func (r routine) variants(set instructionSet) []instructionSet {
 	if r.codec && set == avx512 {
-		return avx2
+		return []instructionSet{avx2}
 	}
-	return set
+	if x, ok := set.(x86); ok && r.pairs {
+		return []instructionSet{x, x86{wide: x.wide, vnni: true}}
+	}
+	return []instructionSet{set}
+}
+
+// forms returns each variant for the sets once.
+func (r routine) forms(sets []instructionSet) []instructionSet {
+	var all []instructionSet
+	for _, set := range sets {
+		all = append(all, r.variants(set)...)
+	}
+	return slices.Compact(all)
 }
 
 func (r routine) slot(name string) slot {

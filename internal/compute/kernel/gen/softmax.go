@@ -2,12 +2,12 @@ package main
 
 import "math"
 
-// The routines of package kernel's softmax.go. Row i has first+i live values out
-// of cols. Each stage goes over all rows before the next begins, so that the
-// processor can overlap short rows.
+// The routines of package kernel's softmax.go.
 func init() {
-	define("softmax", "softmax(x, stats []float32, rows, first, cols, stride int, scale float32)", softmax)
-	define("softmax", "softmaxBackward(x, d, stats, means []float32, rows, first, cols, stride int, scale float32)", softmaxBackward)
+	const causal = "mask []uint32, rows, first, cols, stride int, scale float32)"
+	define("softmax", "softmax(x []float32) (peak, sum float32)", softmax)
+	define("softmax", "causalSoftmax(x, stats []float32, "+causal, causalSoftmax)
+	define("softmax", "causalSoftmaxBackward(x, d, stats, means []float32, "+causal, causalSoftmaxBackward)
 	define("softmax", "rowDots(dots, x, y []float32, rows, cols, stride int)", rowDots)
 }
 
@@ -31,56 +31,97 @@ func (k *builder) exp(x vec) vec {
 	return k.mul(series, k.shiftLeft(biased, 23))
 }
 
-// eachTriangleRow runs body on each row of x, with its length and its peak and sum.
-func eachTriangleRow(k *builder, others []pointer, body func(x pointer, n integer, peak, sum pointer)) {
-	x, stats, n := k.pointer("x"), k.pointer("stats"), k.intArg("first")
+func softmax(k *builder) {
+	x, n := k.pointer("x"), k.length("x")
+	largest, total := k.broadcast(x), k.zero()
+	k.each(n, func() { k.fold(opMax, largest, k.load(x)) })
+	peak := k.across(opMax, largest)
+	k.each(n, func() {
+		e := k.exp(k.sub(k.load(x), peak))
+		k.store(x, e)
+		k.fold(opAdd, total, e)
+	})
+	sum := k.across(opAdd, total)
+	share := k.div(k.float(1), sum)
+	k.each(n, func() { k.store(x, k.mul(k.load(x), share)) })
+	k.result("peak", peak)
+	k.result("sum", sum)
+}
+
+// A causalRow is one row of scores, in which the first values are live.
+type causalRow struct {
+	*builder
+	x, peak, share pointer
+	mask           pointer // has all bits set at the live values' places
+}
+
+// eachCausalRow runs body on each row, and moves the other pointers on with it.
+// A routine takes each stage over all rows, so that the processor can overlap short ones.
+func eachCausalRow(k *builder, others []pointer, body func(causalRow)) {
+	x, stats, mask := k.pointer("x"), k.pointer("stats"), k.pointer("mask")
+	middle := k.compute(k.length("mask"), halved, 1)
+	k.advance(mask, k.compute(k.compute(middle, minus, k.intArg("first")), shifted, 2))
 	k.eachRow(append(others, x), func() {
-		body(x, n, stats, stats.at(1))
+		body(causalRow{k, x, stats, stats.at(1), mask})
 		k.advance(stats, 8)
-		k.update(n, plus, 1)
+		k.update(mask.base, minus, 4)
 	})
 }
 
-// clearRest zeroes a row from n to the parameter cols.
-func clearRest(k *builder, row pointer, n integer) {
-	rest := k.cursor(row, k.compute(n, shifted, 2))
-	k.each(k.compute(k.intArg("cols"), minus, n), func() { k.store(rest, k.float(0)) })
+// eachVector runs body over the row's whole vectors. Body is given a function
+// that zeroes the lanes that are not live.
+func (r causalRow) eachVector(body func(live func(vec) vec)) {
+	r.index = r.integer(0)
+	r.turns(r.intArg("first"), 1, func() { body(func(v vec) vec { return v }) })
+	r.turns(r.intArg("cols"), 1, func() {
+		mask := r.load(r.mask)
+		body(func(v vec) vec { return r.do(opAnd, v, mask) })
+	})
+	r.index = nil
 }
 
-func softmax(k *builder) {
-	eachTriangleRow(k, nil, func(x pointer, n integer, peak, _ pointer) {
-		largest := k.broadcast(x)
-		k.each(n, func() { k.fold(opMax, largest, k.load(x)) })
-		k.storeFirst(peak, k.across(opMax, largest))
+// raised returns e^(scale*(x - peak)) in the live lanes. The others may hold
+// anything, so they are zeroed both before the exponential and after it.
+func (r causalRow) raised(peak, scale vec, live func(vec) vec) vec {
+	return live(r.exp(live(r.mul(r.sub(r.load(r.x), peak), scale))))
+}
+
+func causalSoftmax(k *builder) {
+	eachCausalRow(k, nil, func(r causalRow) {
+		// The row's first value, which is always live, stands in for those that are not.
+		first := k.broadcast(r.x)
+		largest := k.variable(first)
+		r.eachVector(func(live func(vec) vec) {
+			k.fold(opMax, largest, k.do(opXor, first, live(k.do(opXor, first, k.load(r.x)))))
+		})
+		k.storeFirst(r.peak, k.across(opMax, largest))
 	})
 	scale := k.arg("scale")
-	eachTriangleRow(k, nil, func(x pointer, n integer, peak, sum pointer) {
-		largest, total := k.broadcast(peak), k.zero()
-		k.each(n, func() {
-			e := k.exp(k.mul(k.sub(k.load(x), largest), scale))
-			k.store(x, e)
+	eachCausalRow(k, nil, func(r causalRow) {
+		peak, total := k.broadcast(r.peak), k.zero()
+		r.eachVector(func(live func(vec) vec) {
+			e := r.raised(peak, scale, live)
+			k.store(r.x, e)
 			k.fold(opAdd, total, e)
 		})
-		k.storeFirst(sum, k.across(opAdd, total))
+		k.storeFirst(r.share, k.across(opAdd, total))
 	})
-	eachTriangleRow(k, nil, func(x pointer, n integer, _, sum pointer) {
-		share := k.div(k.float(1), k.broadcast(sum))
-		k.each(n, func() { k.store(x, k.mul(k.load(x), share)) })
-		clearRest(k, x, n)
+	eachCausalRow(k, nil, func(r causalRow) {
+		share := k.div(k.float(1), k.broadcast(r.share))
+		k.storeFirst(r.share, share)
+		r.eachVector(func(func(vec) vec) { k.store(r.x, k.mul(k.load(r.x), share)) })
 	})
 }
 
-func softmaxBackward(k *builder) {
+func causalSoftmaxBackward(k *builder) {
 	d, means, scale := k.pointer("d"), k.pointer("means"), k.arg("scale")
-	eachTriangleRow(k, []pointer{d}, func(x pointer, n integer, peak, sum pointer) {
-		largest, share, mean := k.broadcast(peak), k.div(k.float(1), k.broadcast(sum)), k.broadcast(means)
-		k.each(n, func() {
-			p, slope := k.mul(k.exp(k.mul(k.sub(k.load(x), largest), scale)), share), k.sub(k.load(d), mean)
-			k.store(x, p)
-			k.store(d, k.mul(p, k.mul(slope, scale)))
+	eachCausalRow(k, []pointer{d}, func(r causalRow) {
+		peak, share, mean := k.broadcast(r.peak), k.broadcast(r.share), k.broadcast(means)
+		r.eachVector(func(live func(vec) vec) {
+			p := k.mul(r.raised(peak, scale, live), share)
+			k.store(r.x, p)
+			k.store(d, k.mul(p, live(k.mul(k.sub(k.load(d), mean), scale))))
 		})
-		clearRest(k, x, n)
-		clearRest(k, d, n)
 		k.advance(means, 4)
 	})
 }

@@ -6,17 +6,22 @@ import (
 )
 
 // x86 is AVX2 with FMA and F16C or, if wide, AVX-512 F, DQ, BW and VL. K1 holds
-// the mask of a tail, and K2 that of a comparison.
-type x86 struct{ wide bool }
+// the mask of a tail, and K2 that of a comparison. With vnni it also has the
+// instruction that multiplies pairs of integers and adds them to a sum.
+type x86 struct{ wide, vnni bool }
 
 var avx2, avx512 = x86{}, x86{wide: true}
 
 func (x x86) shape() shape {
 	integers := []string{"AX", "BX", "CX", "DX", "SI", "DI", "R8", "R9", "R10", "R11", "R12", "R13", "R14"}
+	s := shape{"AVX2", 8, 16, "Y%d", integers}
 	if x.wide {
-		return shape{"AVX512", 16, 32, "Z%d", integers}
+		s = shape{"AVX512", 16, 32, "Z%d", integers}
 	}
-	return shape{"AVX2", 8, 16, "Y%d", integers}
+	if x.vnni {
+		s.name += "VNNI"
+	}
+	return s
 }
 
 func xmm(v vec) view { return view{"X%d", v} }
@@ -105,6 +110,15 @@ func (x x86) shift(k *builder, op vectorOp, a vec, bits int) vec {
 }
 
 func (x86) addProduct(k *builder, sum, a, b vec) { k.emit("VFMADD231PS %s, %s, %s", b, a, sum) }
+
+func (x x86) joinHalves(k *builder, low, high vec) vec {
+	high = k.shiftLeft(high, 16)
+	if !x.wide {
+		return k.do(vectorOp{avx2: "VPBLENDW $0xAA,"}, low, high)
+	}
+	k.emit("VPTERNLOGD $0xF8, %s, %s, %s", k.bits(0xFFFF), low, high) // high |= low & 0xFFFF
+	return high
+}
 
 // shuffle returns the operation that picks 128-bit parts of two vectors.
 func shuffle(order int) vectorOp {

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 func (x86) operand(at address) phrase {
 	if at.index == nil {
 		return text("%d(%s)", at.offset, at.base)
@@ -84,6 +86,32 @@ func (x x86) addScaled(k *builder, sums, strip []vec, at address) {
 	for j, sum := range sums {
 		x.addProduct(k, sum, factor, strip[j])
 	}
+}
+
+func (x x86) addPairs(k *builder, sums, strip []vec, at address) {
+	factor := x.broadcast(k, at)
+	for j, sum := range sums {
+		switch {
+		case !x.vnni:
+			x.apply(k, opAddInt, sum, sum, k.do(vectorOp{avx2: "VPMADDWD"}, factor, strip[j]))
+		case x.wide:
+			k.emit("VPDPWSSD %s, %s, %s", strip[j], factor, sum)
+		default:
+			k.emit("%s", vexDotPairs{sum, factor, strip[j]})
+		}
+	}
+}
+
+// vexDotPairs is VPDPWSSD in AVX-VNNI's encoding. Go's assembler knows only AVX-512's.
+type vexDotPairs struct{ sum, a, b vec }
+
+func (d vexDotPairs) registers() []*register { return []*register{d.sum, d.a, d.b} }
+
+func (d vexDotPairs) String() string {
+	sum, a, b := d.sum.number, d.a.number, d.b.number
+	extensions := 0xE2 ^ sum>>3<<7 ^ b>>3<<5 // inverted high bits of two registers, and the 0F38 map
+	source := (15-a)<<3 | 0x05               // the inverted third register, 256 bits, and the 66 prefix
+	return fmt.Sprintf("LONG $0x52%02x%02xc4; BYTE $%#02x // VPDPWSSD %s, %s, %s", source, extensions, 0xC0|sum&7<<3|b&7, d.b, d.a, d.sum)
 }
 
 func (x86) broadcastArg(k *builder, s slot) vec {

@@ -8,71 +8,42 @@ import (
 	"github.com/swarm/swarm/internal/compute/optrace"
 )
 
-// queryBlock is the queries whose scores exist at one time. A block meets only
-// the keys up to its last query, which skips most of the masked half.
-const queryBlock = 32
-
-// attention is causal and grouped-query. It keeps no scores: the backward pass
-// computes them again, given each row's softmax peak and sum.
+// attention is causal and grouped-query.
 type attention struct {
 	heads, group, dim int // group is the heads that share a key-value head
-	scale             float32
 	layer             int
 }
 
 func newAttention(c Config, layer int) attention {
-	return attention{c.Heads, c.Heads / c.KVHeads, c.HeadDim, float32(1 / math.Sqrt(float64(c.HeadDim))), layer}
+	return attention{c.Heads, c.Heads / c.KVHeads, c.HeadDim, layer}
 }
 
-// attentionScratch is one thread's.
-type attentionScratch struct {
-	keys, values    kernel.Matrix // (dim, keys): one head's, transposed
-	scores, dScores kernel.Matrix // (queryBlock, keys)
-}
-
-func (c Config) newAttentionScratch(arena *nn.Arena, keys int, train bool) attentionScratch {
-	s := attentionScratch{keys: arena.Matrix(c.HeadDim, keys), scores: arena.Matrix(queryBlock, keys)}
-	if train {
-		s.values, s.dScores = arena.Matrix(c.HeadDim, keys), arena.Matrix(queryBlock, keys)
+// newScratch returns each thread's room for attention over so many keys.
+func (c Config) newScratch(arena *nn.Arena, threads, keys int) []kernel.Attention {
+	scale := float32(1 / math.Sqrt(float64(c.HeadDim)))
+	scratch := make([]kernel.Attention, min(max(threads, 1), kernel.MaxThreads))
+	for i := range scratch {
+		scratch[i] = kernel.NewAttention(arena.Matrix, c.HeadDim, keys, scale, !c.Inference)
 	}
-	return s
+	return scratch
 }
 
-// head returns one head's columns of so many rows of m.
-func (at *attention) head(m *kernel.Matrix, head, start, rows int) kernel.Matrix {
-	return m.Block(start, head*at.dim, rows, at.dim)
-}
-
-// dots returns each row of x's dot products with the first keys columns of
-// transposed. It computes whole vectors of them, and the extra ones are ignored.
-func dots(t *nn.Thread, into *kernel.Matrix, x kernel.Matrix, transposed *kernel.Matrix, keys int) kernel.Matrix {
-	whole := (keys + kernel.MaxLanes - 1) &^ (kernel.MaxLanes - 1)
-	t.MatMulSmall(into.Block(0, 0, x.Rows, whole), x, transposed.Block(0, 0, x.Cols, whole), kernel.Set)
-	return into.Block(0, 0, x.Rows, keys)
+// head returns head h of a sequence, from matrices that hold all heads side by side.
+func (at *attention) head(all *kernel.Head, h int, seq sequence, past int) kernel.Head {
+	return kernel.Head{
+		Q: all.Q.Block(seq.start, h*at.dim, seq.rows, at.dim), Mixed: all.Mixed.Block(seq.start, h*at.dim, seq.rows, at.dim),
+		K: all.K.Block(seq.start, h/at.group*at.dim, past+seq.rows, at.dim), V: all.V.Block(seq.start, h/at.group*at.dim, past+seq.rows, at.dim),
+	}
 }
 
 // forward sets a.mixed from a.q, a.k and a.v.
 func (at *attention) forward(t *nn.Thread, w *workspace, a *activations) {
-	s := &w.scratch[t.ID]
+	all := kernel.Head{Q: a.q, Mixed: a.mixed, K: a.k, V: a.v}
 	first, end := t.Share(len(w.sequences) * at.heads)
 	for unit := first; unit < end; unit++ {
 		seq, h := w.sequences[unit/at.heads], unit%at.heads
-		k := at.head(&a.k, h/at.group, seq.start, w.past+seq.rows)
-		v := at.head(&a.v, h/at.group, seq.start, w.past+seq.rows)
-		if seq.rows > 1 && (unit == first || h%at.group == 0) {
-			kernel.Copy(s.keys, k.T())
-		}
-		for top := 0; top < seq.rows; top += queryBlock {
-			start, rows := seq.start+top, min(queryBlock, seq.rows-top)
-			q, p := at.head(&a.q, h, start, rows), s.scores.Block(0, 0, rows, w.past+top+rows)
-			if seq.rows > 1 {
-				dots(t, &s.scores, q, &s.keys, p.Cols)
-			} else {
-				t.MatMulSmall(p, q, k.T(), kernel.Set) // one query does not repay a transpose
-			}
-			kernel.Softmax(p, a.softmax.Row(h)[2*start:], at.scale)
-			t.MatMulSmall(at.head(&a.mixed, h, start, rows), p, v.Top(p.Cols), kernel.Set)
-		}
+		head := at.head(&all, h, seq, w.past)
+		w.scratch[t.ID].Forward(t.Thread, &head, a.softmax.Row(h)[2*seq.start:], unit > first && h%at.group > 0)
 	}
 	t.Sync()
 	at.count(t, w, 2, 2)
@@ -81,31 +52,12 @@ func (at *attention) forward(t *nn.Thread, w *workspace, a *activations) {
 
 // backward sets w.dq, w.dk and w.dv from w.dMixed.
 func (at *attention) backward(t *nn.Thread, w *workspace, a *activations) {
-	var means [queryBlock]float32
-	s, kvHeads := &w.scratch[t.ID], at.heads/at.group
-	for unit, end := t.Share(len(w.sequences) * kvHeads); unit < end; unit++ {
-		seq, kv := w.sequences[unit/kvHeads], unit%kvHeads
-		k, dk := at.head(&a.k, kv, seq.start, seq.rows), at.head(&w.dk, kv, seq.start, seq.rows)
-		v, dv := at.head(&a.v, kv, seq.start, seq.rows), at.head(&w.dv, kv, seq.start, seq.rows)
-		kernel.Copy(s.keys, k.T())
-		kernel.Copy(s.values, v.T())
-
-		// The last block goes first: it meets every key, and so sets all of dk and dv.
-		mode := kernel.Set
-		for h := kv * at.group; h < (kv+1)*at.group; h++ {
-			for top := (seq.rows - 1) / queryBlock * queryBlock; top >= 0; top -= queryBlock {
-				start, rows := seq.start+top, min(queryBlock, seq.rows-top)
-				q, mixed, dMixed := at.head(&a.q, h, start, rows), at.head(&a.mixed, h, start, rows), at.head(&w.dMixed, h, start, rows)
-				keys := top + rows
-				p, d := dots(t, &s.scores, q, &s.keys, keys), dots(t, &s.dScores, dMixed, &s.values, keys)
-				kernel.RowDots(means[:], mixed, dMixed)
-				kernel.SoftmaxBackward(p, d, a.softmax.Row(h)[2*start:], means[:], at.scale)
-				t.MatMulSmall(at.head(&w.dq, h, start, rows), d, k.Top(keys), kernel.Set)
-				t.MatMulSmall(dk.Top(keys), d.T(), q, mode)
-				t.MatMulSmall(dv.Top(keys), p.T(), dMixed, mode)
-				mode = kernel.Add
-			}
-		}
+	all, gradients := kernel.Head{Q: a.q, Mixed: a.mixed, K: a.k, V: a.v}, kernel.Head{Q: w.dq, Mixed: w.dMixed, K: w.dk, V: w.dv}
+	first, end := t.Share(len(w.sequences) * at.heads / at.group) // Heads that share keys go to one thread.
+	for unit := first * at.group; unit < end*at.group; unit++ {
+		seq, h := w.sequences[unit/at.heads], unit%at.heads
+		head, d := at.head(&all, h, seq, 0), at.head(&gradients, h, seq, 0)
+		w.scratch[t.ID].Backward(t.Thread, &head, &d, a.softmax.Row(h)[2*seq.start:], h%at.group == 0)
 	}
 	t.Sync()
 	at.count(t, w, 5, 4)

@@ -19,6 +19,10 @@ type Options struct {
 	// that is not enough it runs as small as it can: mapped pages can be evicted.
 	MemoryBudget int64
 
+	// Rounded makes training round the factors of its products to 16 bits, which
+	// is faster on many CPUs. Evaluation stays in float32.
+	Rounded bool
+
 	// The frozen tensors are read in place: from Frozen, packed as Layout.Spans
 	// says, or else from Tensor, as in [NewDecoder].
 	Frozen []byte
@@ -37,6 +41,7 @@ func New(cfg Config, o Options) (*Engine, error) {
 	}
 	layout := cfg.Layout()
 	plan := cfg.plan(layout, o.Batch, o.Threads, o.MemoryBudget)
+	plan.Rounded = o.Rounded
 	need := cfg.bytes(layout, plan)
 	if err := checkAddressable(need); err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package llama
 
 import (
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/compute/model/nn"
 )
 
@@ -89,12 +88,4 @@ func (c Config) newLanes(arena *nn.Arena, p plan) []*workspace {
 		lanes[i] = w
 	}
 	return lanes
-}
-
-func (c Config) newScratch(arena *nn.Arena, threads, keys int) []attentionScratch {
-	scratch := make([]attentionScratch, min(max(threads, 1), kernel.MaxThreads))
-	for i := range scratch {
-		scratch[i] = c.newAttentionScratch(arena, keys, !c.Inference)
-	}
-	return scratch
 }

@@ -31,7 +31,7 @@ type workspace struct {
 
 	// Shared by all lanes.
 	angles  kernel.Matrix      // (positions, head size)
-	scratch []attentionScratch // by thread
+	scratch []kernel.Attention // by thread
 }
 
 // A sequence is the rows of one sample.
@@ -46,7 +46,7 @@ type activations struct {
 	input, middle kernel.Matrix // (rows, width): the stream before each norm
 	q, mixed      kernel.Matrix // (rows, heads * head size); q is rotated
 	k, v          kernel.Matrix // (rows, key-value heads * head size); k is rotated
-	softmax       kernel.Matrix // (heads, 2 * rows): peak and sum
+	softmax       kernel.Matrix // (heads, 2 * rows): attention's statistics
 	gate, up      kernel.Matrix // (rows, feed-forward)
 }
 

@@ -22,7 +22,8 @@ const (
 // Options say how an engine may use the machine.
 type Options struct {
 	Threads int
-	Batch   int // the most samples to hold activations for, unless more fit in smallPass
+	Batch   int  // the most samples to hold activations for, unless more fit in smallPass
+	Rounded bool // Training rounds the factors of its products to 16 bits.
 	Trace   *optrace.Trace
 }
 
@@ -47,6 +48,7 @@ func New(cfg Config, o Options) (*Engine, error) {
 		return nil, err
 	}
 	plan := cfg.plan(o.Batch, o.Threads)
+	plan.Rounded = o.Rounded
 	n := newNetwork(cfg, params)
 	for range plan.Lanes {
 		n.lanes = append(n.lanes, cfg.newWorkspace(arena, plan.PassRows))

@@ -20,6 +20,9 @@ type Plan struct {
 	// Pack says to keep trained matrices in the layout that products read,
 	// rather than convert them in every pass. It takes two more copies.
 	Pack bool
+
+	// Rounded says that training rounds the factors of its products to 16 bits.
+	Rounded bool
 }
 
 const (
@@ -59,6 +62,7 @@ func (p Plan) Bytes(layout engine.Layout) int64 {
 			floats += int64(kernel.PackedLen(t.Shape[0], t.Shape[1]) + kernel.PackedLen(t.Shape[1], t.Shape[0]))
 		}
 	}
+	floats += int64(p.Threads) * kernel.RounderLen // whether or not they round, so that any machine can predict it
 	return 4*floats + int64(p.Threads)*int64(kernel.ThreadBytes)
 }
 

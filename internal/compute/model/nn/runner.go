@@ -34,8 +34,9 @@ type Runner struct {
 	threads []Thread
 	lanes   []lane
 
-	// The versions of the state that are packed for each direction.
-	packedForward, packedBackward uint64
+	// The version of the state that is packed, and the kind of task that it was packed for.
+	packed    uint64
+	packedFor engine.Kind
 
 	// Method values, made once because that allocates.
 	packFunc, laneFunc func(*kernel.Thread)
@@ -63,6 +64,9 @@ func NewRunner(arena *Arena, model Model, params *Params, plan Plan, trace *optr
 	r.packFunc, r.laneFunc = r.pack, r.runLane
 	for i := range r.threads {
 		r.threads[i].begun = make([]bool, len(params.list))
+		if plan.Rounded {
+			r.threads[i].rounder = kernel.NewRounder(arena.Floats(kernel.RounderLen))
+		}
 	}
 	for i := range r.lanes {
 		r.lanes[i].gradient = arena.Floats(len(params.Weights))
@@ -147,21 +151,15 @@ func (r *Runner) collect(batches []engine.Batch) (empty int, err error) {
 	return empty, nil
 }
 
-func (r *Runner) stale(packed uint64) bool { return packed != r.task.Version || packed == 0 }
-
-// repack brings the packed matrices that the task needs up to date.
+// repack brings the packed matrices that the task needs up to date. What was packed
+// for training serves an evaluation too, unless it was rounded.
 func (r *Runner) repack() {
-	train := r.task.Kind == engine.Train
-	if !r.stale(r.packedForward) && (!train || !r.stale(r.packedBackward)) {
+	serves := r.packedFor == r.task.Kind || r.packedFor == engine.Train && !r.plan.Rounded
+	if serves && r.packed == r.task.Version && r.packed != 0 {
 		return
 	}
 	r.team.Run(1, r.packFunc)
-	r.packedForward = r.task.Version
-	if train {
-		r.packedBackward = r.task.Version
-	} else {
-		r.packedBackward = 0
-	}
+	r.packed, r.packedFor = r.task.Version, r.task.Kind
 	r.trace.Lap("pack weights", optrace.NoLayer, optrace.Packing, 0, 12*int64(len(r.params.Weights)))
 }
 
@@ -169,13 +167,16 @@ func (r *Runner) repack() {
 func (r *Runner) pack(t *kernel.Thread) {
 	start, end := t.Share(len(r.params.Weights))
 	for i := range r.params.list {
-		if p := &r.params.list[i]; start <= p.span.Start && p.span.Start < end {
-			if r.stale(r.packedForward) {
-				p.Transpose.Pack()
-			}
-			if r.task.Kind == engine.Train {
-				p.Matrix.Pack()
-			}
+		switch p := &r.params.list[i]; {
+		case p.span.Start < start || end <= p.span.Start:
+		case r.task.Kind != engine.Train:
+			p.Transpose.Pack()
+		case r.plan.Rounded:
+			p.Transpose.PackRounded(r.threads[t.ID].rounder)
+			p.Matrix.PackRounded(r.threads[t.ID].rounder)
+		default:
+			p.Transpose.Pack()
+			p.Matrix.Pack()
 		}
 	}
 }

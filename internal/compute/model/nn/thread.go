@@ -16,6 +16,7 @@ type Thread struct {
 	gradient []float32 // the lane's
 	begun    []bool    // by tensor: this task has overwritten its gradient, and adds from now on
 	lastPass bool
+	rounder  *kernel.Rounder // nil unless training rounds its products
 
 	// Only thread 0 has a trace. Lanes work side by side, so it multiplies its
 	// own lane's counts by weight to stand for all.
@@ -83,16 +84,25 @@ func (t *Thread) Done(p *Param) {
 
 func (t *Thread) accumulate(p *Param, a, b kernel.Matrix) {
 	sum, mode := t.beginGradient(p)
-	t.MatMul(sum, a, b, mode)
+	right := b.Weights()
+	t.product(sum, a, &right, mode)
 	t.Count(a.Rows, b.Cols, 2*a.Cols, 2)
 	t.Count(a.Cols, a.Rows+b.Cols, 0, 1)
 }
 
 func (t *Thread) multiply(c, a kernel.Matrix, b *kernel.Weights, mode kernel.Mode) {
-	t.MatMulWeights(c, a, b, mode)
+	t.product(c, a, b, mode)
 	t.Count(c.Rows, c.Cols, 2*a.Cols, 1)
 	t.Count(a.Rows, a.Cols, 0, 1)
 	t.bytes += float64(b.Size())
+}
+
+func (t *Thread) product(c, a kernel.Matrix, b *kernel.Weights, mode kernel.Mode) {
+	if t.Train && t.rounder != nil {
+		t.MatMulRounded(t.rounder, c, a, b, mode)
+	} else {
+		t.MatMulWeights(c, a, b, mode)
+	}
 }
 
 func (t *Thread) scale(m kernel.Matrix, factor float32) {
