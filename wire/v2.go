@@ -148,7 +148,7 @@ func (m *Replica) fields(c *cursor) {
 }
 
 // Samples is some of the next Lease's samples, each a varint number, a varint
-// length and a record, which is empty for a worker that has the data.
+// length and a record, which is empty for a worker that has the data or has kept it.
 type Samples struct {
 	Zstd bool
 	Data []byte

@@ -43,6 +43,10 @@ type Config struct {
 	BatchSize int
 	MaxMemory int64
 
+	// SampleCache is the most bytes of samples to keep for later epochs. A negative
+	// number keeps none, as 0 does on the command line.
+	SampleCache int64
+
 	// The worker's own copy of the job's data, which saves sending samples.
 	Data, EvalData, Tokenizer string
 

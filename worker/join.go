@@ -44,7 +44,7 @@ func (s *session) register() error {
 	if err := json.Unmarshal(ack.Tail, &w); err != nil {
 		return fatal{fmt.Errorf("reading the job: %w", err)}
 	}
-	if err := w.Spec.Validate(); err != nil || ack.Batch < 1 || ack.Batch > handshake.MaxBatch {
+	if err := cmp.Or(w.Spec.Validate(), w.Cacheable.Validate()); err != nil || ack.Batch < 1 || ack.Batch > handshake.MaxBatch {
 		return fatal{errors.Join(errors.New("this swarm cannot do the coordinator's job; upgrade it"), err)}
 	}
 	s.accept(w, int(ack.Batch))
@@ -121,6 +121,7 @@ func (s *session) prepare(ctx context.Context) error {
 func (s *session) allot(unmapped bool) (err error) {
 	s.blueprint.unmapped = unmapped
 	s.blueprint.memory, err = s.blueprint.fit(s.member.machine.plan)
+	s.blueprint.allotCache(s.welcome.Cacheable)
 	return err
 }
 
@@ -140,6 +141,7 @@ func (s *session) build(ctx context.Context) error {
 	default:
 		return complaint{err, wire.CodeRefused}
 	}
+	s.blueprint.addCache(built)
 	m.model = built
 	weights := len(built.replica.state.Weights)
 	m.residual.reset(weights, int64(weights) <= s.blueprint.memory.maxResidual)
@@ -153,6 +155,9 @@ func (s *session) sendReady() {
 	ready := m.model.ready
 	ready.Step, ready.Checksum = m.model.replica.step, m.model.replica.checksum
 	ready.Warnings = m.machine.warnings
+	if cache := m.model.cache; cache != nil {
+		ready.Cache = cache.Begin(s.welcome.Cacheable)
+	}
 	if address := m.gossip.Address(); address.IsValid() {
 		ready.Gossip = address.String()
 	}

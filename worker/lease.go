@@ -63,7 +63,10 @@ func (s *session) startLease(ctx context.Context, m *model, local wire.LocalLeas
 
 	began := time.Now()
 	s.latestLease, s.busy = lease.Lease, 0
-	all, err := s.pile.Take(fresh+local.NextSamples, m.ownSamples(lease.Evaluate))
+	all, err := s.pile.Take(fresh+local.NextSamples, m.source(lease.Evaluate))
+	if errors.Is(err, samples.ErrNotCached) { // The next link begins by saying what is held.
+		return err
+	}
 	if err != nil {
 		_ = s.out.send(&wire.Result{Ticket: lease.Ticket, Outcome: wire.Failed, Failure: handshake.Clip("reading its samples: " + err.Error())})
 		return nil

@@ -26,6 +26,7 @@ type demand struct {
 type allotment struct {
 	batch  int
 	engine int64  // the engine's budget in bytes; 0 is no cap
+	spare  int64  // bytes of the budget that a native engine and its leases leave unused
 	advice string // for PyTorch, which finds out for itself that the budget is too small
 
 	// maxResidual is the most weights for which a residual fits beside the engine.
@@ -83,6 +84,7 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 	}
 	spare := budget - needs(a.batch, a.engine)
 	a.maxResidual, a.maxLocal = spare/modelspec.ResidualBytes, spare/max(d.extraBytes(), 1)
+	a.spare = spare - d.extraBytes()*int64(layout.Len(engine.Trained))
 	return a, nil
 }
 

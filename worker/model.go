@@ -12,6 +12,7 @@ import (
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/samples"
 )
 
 // A blueprint is all that decides how a model is built.
@@ -21,6 +22,8 @@ type blueprint struct {
 	memory allotment
 	seed   uint64
 	frozen *frozenStore // nil unless a built-in model has frozen weights
+
+	cacheBytes int64 // for samples; 0 keeps none
 }
 
 // A model is an engine built for one job, and the replica in it.
@@ -35,6 +38,7 @@ type model struct {
 	stepper *stepper // It is nil unless the job may ask for local steps, and they fit.
 	ready   handshake.Ready
 	data    *dataset.Data  // the worker's own copy, if it has one
+	cache   *samples.Cache // It is nil unless samples are kept.
 	owned   []func() error // what close must release
 
 	// Scratch space is kept, so that a round allocates nothing large.
@@ -122,7 +126,7 @@ func (b blueprint) torchEngine(ctx context.Context) (engine.Engine, error) {
 		Threads: d.threads, Seed: b.seed, Log: c.Log,
 	}
 	if d.isGPU() {
-		o.MemoryBudget = d.gpuBudget
+		o.MemoryBudget = b.gpuBudget()
 	}
 	o.ReservePerWeight = b.extraBytes()
 	if b.frozen != nil {

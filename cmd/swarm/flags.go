@@ -55,6 +55,20 @@ func (b *byteSize) Set(s string) error {
 	return nil
 }
 
+// cacheSize is a byteSize for a setting whose zero value is its default, so 0 is stored as -1.
+type cacheSize int64
+
+func (c *cacheSize) Type() string   { return "size" }
+func (c *cacheSize) String() string { return strconv.FormatInt(max(int64(*c), 0), 10) }
+
+func (c *cacheSize) Set(s string) error {
+	err := (*byteSize)(c).Set(s)
+	if err == nil && *c == 0 {
+		*c = -1
+	}
+	return err
+}
+
 // tokenFlags are the two ways to give a command the join token.
 type tokenFlags struct{ token, file string }
 

@@ -44,7 +44,7 @@ type (
 		Count  int // of the samples to send
 		Data   dataset.Set
 		Number func(i int) int64
-		Pack   bool // The link is slow enough that compressing the samples pays.
+		Pack   bool // Bytes on the link cost enough that compressing the samples pays.
 	}
 
 	// Settle says whether a lease's result counted. If it did not, the work may stop.

@@ -19,6 +19,12 @@ func (c Codecs) usesFeedback() bool {
 	return c.Feedback > 0 && (c.Uplink == nil || c.Uplink.Kind != compress.None)
 }
 
+// savesBytes reports whether a codec was asked for that gives up more time than fp16 does for
+// fewer bytes. Samples are then packed too, however fast the link.
+func (c Codecs) savesBytes() bool {
+	return c.Uplink != nil && c.Uplink.Kind != compress.None && c.Uplink.Kind != compress.FP16
+}
+
 // A codecChoice is the codecs in use: an uplink for each worker, and one downlink for all.
 type codecChoice struct {
 	Codecs

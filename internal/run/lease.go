@@ -45,7 +45,7 @@ func (rs *rounds) grant(m *member, l *schedule.Lease) {
 	}
 	own := l.Len() - l.Begun
 	m.Send(peer.Lease{
-		LocalLease: lease, Count: own + next.size, Data: d.data, Pack: m.row.link.Down.Slow(),
+		LocalLease: lease, Count: own + next.size, Data: d.data, Pack: m.row.link.Down.Slow() || rs.codecs.savesBytes(),
 		Number: func(i int) int64 {
 			if i < own {
 				return d.number(l.Start + l.Begun + i)

@@ -30,6 +30,7 @@ import (
 	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/store/rundir"
@@ -131,7 +132,7 @@ func Open(c Config) (*Run, error) {
 	r.host.Job = handshake.Welcome{
 		Run: r.plan.ID, Epoch: r.plan.Epoch, Incarnation: incarnation, Capabilities: handshake.Capabilities(),
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
-		LocalSteps: r.plan.MayStepLocally(),
+		LocalSteps: r.plan.MayStepLocally(), Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
 	}
 	r.publish()
 	return r, nil

@@ -32,6 +32,16 @@ type Set interface {
 	Append(dst []byte, number int64) ([]byte, error)
 }
 
+// Recurring returns n if every epoch of a set brings the same records again, numbered from 0
+// to n-1. It returns 0 for windows that shift, for empty records, and for a nil set.
+func Recurring(s Set) int64 {
+	switch s.(type) {
+	case windows, recordSet, rows:
+		return s.Len()
+	}
+	return 0
+}
+
 // Options say which data to open, and for what kind of model.
 type Options struct {
 	Path     string // a file or a folder

@@ -10,6 +10,7 @@ import (
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/internal/transport/spool"
@@ -133,7 +134,7 @@ func (l *Link) ready() error {
 		return err
 	}
 	var e peer.Ready
-	if err := errors.Join(json.Unmarshal(m.JSON, &e.Ready), e.Engine.Layout.Validate(), e.Script.Validate()); err != nil {
+	if err := errors.Join(json.Unmarshal(m.JSON, &e.Ready), e.Engine.Layout.Validate(), e.Script.Validate(), e.Cache.Validate()); err != nil {
 		return fmt.Errorf("its description of its engine: %w", err)
 	}
 	if e.Batch < 1 || e.Batch > handshake.MaxBatch || e.Engine.MinBatch > e.Batch || !(e.Speed > 1e-6 && e.Speed < 1e12) {
@@ -141,6 +142,10 @@ func (l *Link) ready() error {
 	}
 	for _, capability := range e.Declines {
 		e.NoRoomFor |= tasks[capability] &^ schedule.Train
+	}
+	if e.Cache != nil {
+		l.cached.Store(samples.NewIndex(l.Host.Job.Cacheable, *e.Cache))
+		e.Cache = nil // The run would hold a second copy.
 	}
 	l.Post(e)
 	return nil

@@ -57,7 +57,9 @@ func (l *Link) welcome(o peer.Welcome) *wire.RegisterAck {
 
 func (l *Link) leaseParcel(o peer.Lease) link.Parcel {
 	return link.Parcel{Send: func(w *link.Sender) error {
-		err := samples.Write(w.Write, o.Data, o.Count, o.Number, samples.Options{NumbersOnly: l.Worker.OwnData, Zstd: o.Pack})
+		err := samples.Write(w.Write, o.Data, o.Count, o.Number, samples.Options{
+			NumbersOnly: l.Worker.OwnData, Zstd: o.Pack, Cached: l.cached.Load(), HeldOut: o.Evaluate,
+		})
 		if errors.Is(err, samples.ErrUnreadable) { // No other worker would fare better.
 			l.Post(peer.DataFailed{Err: err})
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/proto/replica"
+	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/wire"
 )
@@ -34,6 +35,10 @@ type Link struct {
 	model   atomic.Pointer[replica.Map]
 	offered atomic.Pointer[peer.Content]
 	wanted  atomic.Int64 // bytes of a model that has been asked for
+
+	// cached is nil unless the worker keeps samples. The reading goroutine sets it before the
+	// run hears that the worker is ready, and the writing goroutine then owns what it points to.
+	cached atomic.Pointer[samples.Index]
 
 	incoming incoming
 }

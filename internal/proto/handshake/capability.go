@@ -8,16 +8,17 @@ type Capability string
 
 // The capabilities.
 const (
-	CanTrain       Capability = "train"       // leases that ask for a gradient
-	CanEvaluate    Capability = "evaluate"    // leases that ask for a held-out loss
-	CanStepLocally Capability = "local_steps" // leases that ask for several optimizer steps
-	CanPulse       Capability = "pulse"       // see [Welcome.Pulse]
-	CanFingerprint Capability = "fingerprint" // see [Ready.Script]
+	CanTrain        Capability = "train"        // leases that ask for a gradient
+	CanEvaluate     Capability = "evaluate"     // leases that ask for a held-out loss
+	CanStepLocally  Capability = "local_steps"  // leases that ask for several optimizer steps
+	CanPulse        Capability = "pulse"        // see [Welcome.Pulse]
+	CanFingerprint  Capability = "fingerprint"  // see [Ready.Script]
+	CanCacheSamples Capability = "sample_cache" // see [Welcome.Cacheable] and [Ready.Cache]
 )
 
 // Capabilities returns those of this build.
 func Capabilities() []Capability {
-	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint}
+	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples}
 }
 
 // Can reports whether the worker has a capability. The first release names none,

@@ -77,6 +77,9 @@ type Welcome struct {
 	// LocalSteps says that leases may ask for local steps, which take memory too.
 	LocalSteps bool `json:"local_steps,omitempty"`
 
+	// Cacheable says which samples a worker with [CanCacheSamples] is to keep, if it has room.
+	Cacheable Cacheable `json:"cacheable,omitzero"`
+
 	Samples int64 `json:"samples,omitempty"` // that the run has credited to this name so far
 	Over    bool  `json:"over,omitempty"`    // the run has ended, and the worker is about to be sent home
 }
@@ -94,6 +97,9 @@ type Ready struct {
 
 	// Declines lists capabilities that the worker has named, but has no memory to use in this job.
 	Declines []Capability `json:"declines,omitempty"`
+
+	// Cache is nil unless the worker keeps samples. It is then sent no record that it holds.
+	Cache *Cache `json:"cache,omitempty"`
 
 	Warnings []string `json:"warnings,omitempty"`
 

@@ -1,4 +1,5 @@
-// Package samples carries a lease's samples in wire.Samples frames.
+// Package samples carries a lease's samples in wire.Samples frames, and keeps those that
+// will come again.
 package samples
 
 import (
@@ -39,7 +40,12 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 // Options fit samples to a worker.
 type Options struct {
 	NumbersOnly bool // it has the data
-	Zstd        bool // its link is slower than packing
+	Zstd        bool // bytes on its link cost more than packing
+
+	// Cached, if not nil, is the samples that it holds. Write leaves out their records, and
+	// adds those that it will keep. HeldOut says which of its two sets is being written.
+	Cached  *Index
+	HeldOut bool
 }
 
 type buffers struct{ record, frame, packed []byte }
@@ -53,14 +59,16 @@ var ErrUnreadable = errors.New("the data can no longer be read")
 func Write(write func(wire.Message) error, set dataset.Set, n int, number func(i int) int64, o Options) (err error) {
 	b := scratch.Get().(*buffers)
 	defer scratch.Put(b)
-	b.frame, b.record = b.frame[:0], b.record[:0]
+	b.frame = b.frame[:0]
 	for i := range n {
 		number := number(i)
-		if !o.NumbersOnly {
-			b.record, err = set.Append(b.record[:0], number)
+		b.record = b.record[:0]
+		if !o.NumbersOnly && !o.Cached.has(o.HeldOut, number) {
+			b.record, err = set.Append(b.record, number)
 			if err != nil {
 				return fmt.Errorf("%w at sample %d: %w", ErrUnreadable, number, err)
 			}
+			o.Cached.admit(o.HeldOut, number, len(b.record))
 		}
 		b.frame = binary.AppendUvarint(binary.AppendUvarint(b.frame, uint64(number)), uint64(len(b.record)))
 		b.frame = append(b.frame, b.record...)
@@ -93,7 +101,6 @@ type Pile struct {
 
 	data     []byte // frames' content, end to end
 	unpacked []byte
-	record   []byte
 	samples  []engine.Sample
 	kept     []engine.Sample
 }
@@ -117,9 +124,22 @@ func (p *Pile) Add(m *wire.Samples) (err error) {
 	return nil
 }
 
+// A Source returns a sample's record, given what was sent for it, which may be nothing. The
+// record lasts until the next call.
+type Source func(number int64, sent []byte) ([]byte, error)
+
+// From returns the source of a worker that has its own copy of a set.
+func From(set dataset.Set) Source {
+	var record []byte
+	return func(number int64, _ []byte) (_ []byte, err error) {
+		record, err = set.Append(record[:0], number)
+		return record, err
+	}
+}
+
 // Take empties the pile, which must hold n samples, and returns them. They last
-// until the next call. If own is not nil, records come from there.
-func (p *Pile) Take(n int, own dataset.Set) ([]engine.Sample, error) {
+// until the next call. If source is not nil, records come from there.
+func (p *Pile) Take(n int, source Source) ([]engine.Sample, error) {
 	data := p.data
 	p.data = p.data[:0]
 	if n > handshake.MaxLease || n > len(data)/2 {
@@ -136,13 +156,12 @@ func (p *Pile) Take(n int, own dataset.Set) ([]engine.Sample, error) {
 		}
 		record := data[a+b:][:length]
 		data = data[a+b+len(record):]
-		if own != nil {
+		if source != nil {
 			var err error
-			p.record, err = own.Append(p.record[:0], int64(number))
+			record, err = source(int64(number), record)
 			if err != nil {
 				return nil, err
 			}
-			record = p.record
 		}
 		if err := p.Format.Decode(&p.samples[i], record); err != nil {
 			return nil, err

@@ -28,7 +28,7 @@ func TestEveryWayGivesTheSameSamples(t *testing.T) {
 			}
 			return pile.Add(frame)
 		}, data.Train, n, func(i int) int64 { return int64(3 * i) }, o)
-		own := map[bool]dataset.Set{true: data.Train}[o.NumbersOnly]
+		own := map[bool]Source{true: From(data.Train)}[o.NumbersOnly]
 		got, takeErr := pile.Take(n, own)
 		if err != nil || takeErr != nil {
 			t.Fatal(err, takeErr)
