@@ -90,6 +90,11 @@ type Config struct {
 	Gossip string
 	Join   []string
 
+	// PrivateLinks each lead to the PrivateLink of one worker's Config. They take no token and
+	// have no TLS, so nobody else must be able to read or reach them, as with a pair of sockets
+	// that a child process inherits. They are of no use after Run, and the caller closes them.
+	PrivateLinks []net.Conn
+
 	MinWorkers, MaxWorkers int
 
 	// HeartbeatTimeout is the silence after which either end drops a link.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -28,14 +29,18 @@ const (
 // ErrConfig is in the error for any setting that can never work.
 var ErrConfig = errors.New("bad setting")
 
-// Config describes a worker. Each field but Model and Log is the flag of the same
-// name, and its zero value is that flag's default.
+// Config describes a worker. Each field but PrivateLink, Model and Log is the flag of
+// the same name, and its zero value is that flag's default.
 type Config struct {
 	Coordinator string
 
 	// One of these is needed.
 	Token, TokenFile string
 	Insecure         bool
+
+	// PrivateLink, if not nil, leads to one of the coordinator's PrivateLinks. It is the worker's
+	// first link, and has no TLS. Any other is dialled as usual. The caller closes it after Run.
+	PrivateLink net.Conn
 
 	Name      string
 	Profile   string

@@ -110,14 +110,8 @@ func (m *member) attempt(ctx context.Context) (joined time.Duration, err error) 
 	if err != nil {
 		return 0, err
 	}
-	// A coordinator that has come back elsewhere is known from gossip.
-	conn, err := link.Dial(ctx, m.config.Coordinator, token)
-	for _, address := range m.gossip.Coordinators() {
-		if conn == nil {
-			conn, _ = link.Dial(ctx, address, token)
-		}
-	}
-	if conn != nil {
+	conn, err := m.dial(ctx, token)
+	if err == nil {
 		defer conn.Close()
 		joined, err = newSession(m, conn, token).run(ctx)
 	}
@@ -125,6 +119,25 @@ func (m *member) attempt(ctx context.Context) (joined time.Duration, err error) 
 		err = tokenError{link.WrongToken(m.config.Coordinator)}
 	}
 	return joined, err
+}
+
+// dial returns the private link if that is still unused, and otherwise a new one.
+func (m *member) dial(ctx context.Context, token *link.Token) (*link.Conn, error) {
+	if private := m.config.PrivateLink; private != nil {
+		m.config.PrivateLink = nil
+		return link.Private(private), nil
+	}
+	conn, err := link.Dial(ctx, m.config.Coordinator, token)
+	if err == nil {
+		return conn, nil
+	}
+	// A coordinator that has come back elsewhere is known from gossip.
+	for _, address := range m.gossip.Coordinators() {
+		if conn, err := link.Dial(ctx, address, token); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, err
 }
 
 // joinGossip joins through the coordinator, from the address that reached it.

@@ -55,6 +55,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	for {
 		err := join(ctx, c)
+		c.PrivateLink = nil
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -92,7 +93,9 @@ func join(ctx context.Context, c Config) error {
 		if len(devices) > 1 {
 			name = fmt.Sprintf("%.56s-gpu%d", c.Name, i)
 		}
-		members.Go(func() error { return newMember(c, m, d, name).run(ctx) })
+		member := newMember(c, m, d, name)
+		members.Go(func() error { return member.run(ctx) })
+		c.PrivateLink = nil // It serves one member.
 	}
 	return members.Wait()
 }

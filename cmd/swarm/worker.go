@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -22,6 +23,7 @@ func workerCommand() *cobra.Command {
 		c        worker.Config
 		token    tokenFlags
 		lifeline bool
+		linkFD   int
 	)
 	cmd := &cobra.Command{
 		Use:   "worker",
@@ -35,6 +37,14 @@ func workerCommand() *cobra.Command {
 				return err
 			}
 			c.Token, c.TokenFile, c.Log = token.token, token.file, logger(cmd)
+			if linkFD > 0 {
+				conn, err := inheritedLink(linkFD)
+				if err != nil {
+					return err
+				}
+				defer conn.Close()
+				c.PrivateLink = conn
+			}
 			if lifeline {
 				return runLocalWorker(cmd.Context(), c, cmd.InOrStdin())
 			}
@@ -57,7 +67,20 @@ func workerCommand() *cobra.Command {
 	f.StringVar(&c.Gossip, "gossip", "", "where to gossip: :PORT, IP:PORT or off (default: a free port)")
 	f.BoolVar(&lifeline, "lifeline", false, "leave when standard input closes")
 	_ = f.MarkHidden("lifeline") // it is how swarm local holds its workers
+	f.IntVar(&linkFD, "link-fd", 0, "the descriptor of a private link to the coordinator")
+	_ = f.MarkHidden("link-fd") // swarm local gives its workers one
 	return cmd
+}
+
+// inheritedLink takes over a descriptor, so that no child of this process inherits it in turn.
+func inheritedLink(fd int) (net.Conn, error) {
+	file := os.NewFile(uintptr(fd), "link")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use --link-fd %d: %w", fd, err)
+	}
+	return conn, nil
 }
 
 // machineFlags are the worker's flags that swarm local passes on.

@@ -21,12 +21,13 @@ import (
 
 // Config describes a server. Its addresses have been checked.
 type Config struct {
-	Listen     string
-	HTTP       string // "" serves no dashboard.
-	Gossip     string
-	Insecure   bool
-	MaxWorkers int
-	Log        zerolog.Logger
+	Listen       string
+	HTTP         string // "" serves no dashboard.
+	Gossip       string
+	Insecure     bool
+	MaxWorkers   int
+	PrivateLinks []net.Conn // Each leads to a worker that needs no token.
+	Log          zerolog.Logger
 }
 
 // A Run is what a server serves.
@@ -82,6 +83,9 @@ func (s *Server) Serve(run Run, identity *link.Identity, seeds []string) {
 
 	links := &link.Server{Identity: identity, Insecure: s.config.Insecure, Traffic: run.Traffic(), Handle: s.handle, Refused: s.refused}
 	s.start("the workers' port", func() error { return links.Serve(ctx, s.workers) })
+	for _, conn := range s.config.PrivateLinks {
+		s.services.Go(func() { links.ServePrivate(ctx, conn) })
+	}
 	if s.http != nil {
 		token := identity.Token().String()
 		handler := dashboard.Handler(run, dashboard.Options{Token: token, ViewKey: dashboard.ViewKey(token), Loopback: bound(s.http).Addr().IsLoopback()})

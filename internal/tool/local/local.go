@@ -13,6 +13,7 @@ import (
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/internal/run"
+	"github.com/swarm/swarm/internal/transport/link"
 )
 
 // workerGrace is how long workers get to end by themselves once the run has.
@@ -52,13 +53,21 @@ func Run(parent context.Context, c Config) (coordinator.Summary, error) {
 	config, announce := c.Run, c.Run.Listening
 	config.Listen, config.MinWorkers = "127.0.0.1:0", len(c.Workers)
 	config.Started = f.start
+	farEnds := make([]*os.File, len(c.Workers)) // A worker that has none dials with TLS.
+	for i := range farEnds {
+		if near, far, err := link.Pair(); err == nil {
+			defer near.Close()
+			defer far.Close()
+			config.PrivateLinks, farEnds[i] = append(config.PrivateLinks, near), far
+		}
+	}
 	config.Listening = func(invitation coordinator.Invitation) {
 		announce(invitation)
-		for _, flags := range c.Workers {
+		for i, flags := range c.Workers {
 			cmd := exec.CommandContext(killCtx, self, slices.Concat([]string{"worker", "--coordinator", invitation.Addresses[0], "--lifeline"}, flags)...)
 			cmd.Env = append(slices.Clip(c.Env), "SWARM_TOKEN="+invitation.Token) // not where ps shows it
 			cmd.Stdin, cmd.Stderr = lifeline, c.Stderr
-			f.running.Go(func() { f.exited(cmd.Run()) })
+			f.running.Go(func() { f.exited(runWorker(cmd, farEnds[i])) })
 		}
 	}
 	summary, err := coordinator.Run(ctx, config)
@@ -67,6 +76,21 @@ func Run(parent context.Context, c Config) (coordinator.Summary, error) {
 	defer time.AfterFunc(workerGrace, kill).Stop()
 	f.running.Wait()
 	return summary, err
+}
+
+// runWorker runs a worker's process to its end. If farEnd is not nil, it hands that over, so
+// that the link closes when the process dies.
+func runWorker(cmd *exec.Cmd, farEnd *os.File) error {
+	if farEnd == nil {
+		return cmd.Run()
+	}
+	cmd.Args, cmd.ExtraFiles = append(cmd.Args, "--link-fd=3"), []*os.File{farEnd}
+	err := cmd.Start()
+	_ = farEnd.Close()
+	if err != nil {
+		return err
+	}
+	return cmd.Wait()
 }
 
 // A fleet watches the worker processes.

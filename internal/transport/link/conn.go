@@ -89,12 +89,12 @@ func (c *Conn) SetTimeout(d time.Duration) { c.socket.timeout.Store(int64(d)) }
 func (c *Conn) Quiet() time.Duration { return c.socket.quiet() }
 
 // LocalAddr returns this end's address.
-func (c *Conn) LocalAddr() *net.TCPAddr { return c.socket.LocalAddr().(*net.TCPAddr) }
+func (c *Conn) LocalAddr() *net.TCPAddr { return tcpAddress(c.socket.LocalAddr()) }
 
 // RemoteAddr returns the peer's address.
-func (c *Conn) RemoteAddr() *net.TCPAddr { return c.socket.RemoteAddr().(*net.TCPAddr) }
+func (c *Conn) RemoteAddr() *net.TCPAddr { return tcpAddress(c.socket.RemoteAddr()) }
 
-// A socket is the TCP connection under a Conn.
+// A socket is the connection under a Conn.
 type socket struct {
 	net.Conn
 	in      *bufio.Reader

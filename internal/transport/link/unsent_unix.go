@@ -4,7 +4,6 @@ package link
 
 import (
 	"net"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,7 +12,11 @@ import (
 // behind which a control frame would wait for many seconds on a slow link.
 func limitUnsent(c net.Conn) {
 	const bytes = 128 << 10
-	if raw, err := c.(syscall.Conn).SyscallConn(); err == nil {
+	tcp, ok := c.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	if raw, err := tcp.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) })
 	}
 }
