@@ -45,6 +45,11 @@ func (d *Decoder) ApplyDelta(replica []float32, src []byte) error {
 	if err := d.decode(replica, src, verify); err != nil {
 		return err
 	}
+	return d.applyChecked(replica, src)
+}
+
+// applyChecked is ApplyDelta for a piece that is known to be good.
+func (d *Decoder) applyChecked(replica []float32, src []byte) error {
 	if src[0] == formatExact {
 		copy(raw.Bytes(replica), src[1:])
 		return nil

@@ -85,7 +85,7 @@ func (e *Encoder) AppendDelta(dst []byte, c Codec, master, replica []float32) []
 		out, err = e.encode(dst, c, e.finiteDelta(c.Kind, master, replica), nearest)
 		must(err)
 	}
-	must(e.mirror.ApplyDelta(replica, out[len(dst):]))
+	must(e.mirror.applyChecked(replica, out[len(dst):]))
 	return out
 }
 

@@ -94,6 +94,10 @@ type Sample struct {
 
 	Features []float32
 	Label    int32
+
+	// Bytes stands in for Features where each is a whole number from 0 to 255. Only swarm's
+	// native classifier is given it.
+	Bytes []byte
 }
 
 // A Result is a task's totals. They are sums and not means, so that results

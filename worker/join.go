@@ -58,7 +58,7 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	w.Timeout = max(w.Timeout, minTimeout)
 	s.welcome = w
 	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback, local: w.LocalSteps}}
-	s.pile.Format = w.Spec.Format
+	s.pile.Format, s.pile.Compact = w.Spec.Format, !m.device.torch
 	s.conn.SetTimeout(w.Timeout)
 
 	another, older := m.record.update(w)

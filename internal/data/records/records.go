@@ -98,6 +98,16 @@ func (f Format) Decode(s *engine.Sample, record []byte) error {
 	return nil
 }
 
+// DecodeCompact is Decode, except that a row of bytes goes into s.Bytes and not s.Features.
+// That is a quarter of the memory to write, and to read back.
+func (f Format) DecodeCompact(s *engine.Sample, record []byte) error {
+	if !f.isTable() || f.Floats || len(record) != LabelBytes+f.Inputs {
+		return f.Decode(s, record)
+	}
+	s.Bytes = append(s.Bytes[:0], record[LabelBytes:]...)
+	return f.decodeLabel(s, record)
+}
+
 func (f Format) decodeText(s *engine.Sample, record []byte) error {
 	width := f.TokenBytes()
 	n := len(record) / width
@@ -123,10 +133,17 @@ func (f Format) decodeText(s *engine.Sample, record []byte) error {
 	return nil
 }
 
-func (f Format) decodeRow(s *engine.Sample, record []byte) error {
+func (f Format) decodeLabel(s *engine.Sample, record []byte) error {
 	s.Label = int32(binary.LittleEndian.Uint16(record))
 	if int(s.Label) >= f.Classes {
 		return fmt.Errorf("a sample has label %d, and there are %d classes", s.Label, f.Classes)
+	}
+	return nil
+}
+
+func (f Format) decodeRow(s *engine.Sample, record []byte) error {
+	if err := f.decodeLabel(s, record); err != nil {
+		return err
 	}
 	s.Features = resize(s.Features, f.Inputs)
 	features, src := s.Features, record[LabelBytes:]

@@ -97,7 +97,8 @@ var errMalformed = errors.New("malformed samples")
 
 // A Pile gathers the records of the next lease. It reuses its memory.
 type Pile struct {
-	Format records.Format
+	Format  records.Format
+	Compact bool // Samples are as [records.Format.DecodeCompact] gives them.
 
 	data     []byte // frames' content, end to end
 	unpacked []byte
@@ -148,6 +149,10 @@ func (p *Pile) Take(n int, source Source) ([]engine.Sample, error) {
 	if n > len(p.samples) {
 		p.samples = append(p.samples, make([]engine.Sample, n-len(p.samples))...)
 	}
+	decode := p.Format.Decode
+	if p.Compact {
+		decode = p.Format.DecodeCompact
+	}
 	for i := range n {
 		number, a := binary.Uvarint(data)
 		length, b := binary.Uvarint(data[max(a, 0):])
@@ -163,7 +168,7 @@ func (p *Pile) Take(n int, source Source) ([]engine.Sample, error) {
 				return nil, err
 			}
 		}
-		if err := p.Format.Decode(&p.samples[i], record); err != nil {
+		if err := decode(&p.samples[i], record); err != nil {
 			return nil, err
 		}
 		p.samples[i].Number = int64(number)

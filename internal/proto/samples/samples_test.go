@@ -71,3 +71,23 @@ func FuzzPile(f *testing.F) {
 		}
 	})
 }
+
+func FuzzCompactRows(f *testing.F) {
+	f.Add([]byte("\x05\x04\x01\x00\xffb"))
+	f.Add([]byte("\x05\x04\x03\x00ab"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		take := func(compact bool) ([]engine.Sample, error) {
+			pile := &Pile{Format: records.Format{Inputs: 2, Classes: 3}, Compact: compact}
+			_ = pile.Add(&wire.Samples{Data: data})
+			return pile.Take(1, nil)
+		}
+		got, err := take(true)
+		want, wantErr := take(false)
+		same := func(a, b engine.Sample) bool {
+			return a.Label == b.Label && slices.EqualFunc(a.Bytes, b.Features, func(x byte, y float32) bool { return float32(x) == y })
+		}
+		if (err == nil) != (wantErr == nil) || !slices.EqualFunc(got, want, same) {
+			t.Errorf("got %+v and %v, want %+v and %v", got, err, want, wantErr)
+		}
+	})
+}

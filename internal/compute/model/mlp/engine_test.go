@@ -181,3 +181,24 @@ func BenchmarkStep(b *testing.B) {
 		})
 	}
 }
+
+func TestBytesGiveWhatFeaturesDo(t *testing.T) {
+	wide, compact := make(engine.Batch, 40), make(engine.Batch, 40)
+	for i := range wide {
+		wide[i].Label, compact[i].Label = int32(i%3), int32(i%3)
+		for j := range awkward.Inputs {
+			b := byte(37*i + 101*j)
+			wide[i].Features, compact[i].Bytes = append(wide[i].Features, float32(b)), append(compact[i].Bytes, b)
+		}
+	}
+	gradient := func(batch engine.Batch) []float32 {
+		e := newEngine(t, awkward, Options{Threads: 2, Batch: 16})
+		if _, err := e.Run(t.Context(), engine.Task{Batches: []engine.Batch{batch}}); err != nil {
+			t.Fatal(err)
+		}
+		return e.State().Gradient
+	}
+	if got, want := gradient(compact), gradient(wide); !slices.Equal(got, want) || slices.Max(want) == 0 {
+		t.Errorf("the gradient is %v, and from features %v", got, want)
+	}
+}

@@ -1,6 +1,7 @@
 package mlp
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -57,8 +58,8 @@ func (c Config) perInput(values []float32, otherwise float32) []float32 {
 }
 
 func (n *network) Rows(s *engine.Sample) (int, error) {
-	if len(s.Features) != n.Inputs {
-		return 0, fmt.Errorf("it has %d features; the classifier takes %d", len(s.Features), n.Inputs)
+	if features := cmp.Or(len(s.Features), len(s.Bytes)); features != n.Inputs {
+		return 0, fmt.Errorf("it has %d features; the classifier takes %d", features, n.Inputs)
 	}
 	if s.Label < 0 || int(s.Label) >= n.Classes {
 		return 0, fmt.Errorf("its label is %d; the classifier has %d classes", s.Label, n.Classes)
@@ -78,7 +79,12 @@ func (n *network) Pass(t *nn.Thread, samples []*engine.Sample) {
 func (n *network) forward(t *nn.Thread, w *workspace, samples []*engine.Sample) {
 	rows := len(samples)
 	for i, end := t.Share(rows); i < end; i++ {
-		kernel.Standardize(w.values[0].Row(i), samples[i].Features, n.mean, n.scale)
+		row, features := w.values[0].Row(i), samples[i].Features
+		if len(features) == 0 {
+			kernel.WidenBytes(row, samples[i].Bytes)
+			features = row
+		}
+		kernel.Standardize(row, features, n.mean, n.scale)
 	}
 	t.Sync()
 	t.Count(rows, n.Inputs, 2, 2)
