@@ -31,8 +31,9 @@ func TestLlamaMatchesNative(t *testing.T) {
 	for name, o := range map[string]Options{
 		"tied":                     {Llama: &plain},
 		"every option":             {Llama: &full},
+		"padded":                   {Llama: &full, alwaysPad: true},
 		"LoRA on bf16":             {Llama: &loraBF16},
-		"LoRA on f16, as on a GPU": {Llama: &loraF16, alwaysCopy: true, alwaysAutocast: true},
+		"LoRA on f16, as on a GPU": {Llama: &loraF16, alwaysCopy: true, alwaysAutocast: true, alwaysPad: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -61,6 +62,7 @@ func TestLlamaMatchesNative(t *testing.T) {
 			compare(t, rng, e, native, []engine.Batch{
 				{text(21, 1), text(21, 1)},
 				{text(2, 1), text(17, 0.5), text(9, 1), text(21, 0)},
+				{text(4, 1), text(11, 0.5)},
 				{text(5, 0)}, // nothing to score
 			})
 

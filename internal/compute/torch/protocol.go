@@ -61,6 +61,7 @@ type openRequest struct {
 
 	AlwaysCopy     bool `json:"always_copy"`
 	AlwaysAutocast bool `json:"always_autocast"`
+	AlwaysPad      bool `json:"always_pad"`
 }
 
 type attachReply struct {

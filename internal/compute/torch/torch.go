@@ -55,7 +55,7 @@ type Options struct {
 	Log     zerolog.Logger // gets what the script prints
 
 	// These treat the CPU as a GPU is treated, so that tests reach those paths.
-	alwaysCopy, alwaysAutocast bool
+	alwaysCopy, alwaysAutocast, alwaysPad bool
 }
 
 // Start starts the child and loads the model. ctx bounds only that. A script's
@@ -136,6 +136,7 @@ func (o Options) request() (openRequest, error) {
 
 		AlwaysCopy:     o.alwaysCopy,
 		AlwaysAutocast: o.alwaysAutocast,
+		AlwaysPad:      o.alwaysPad,
 	}
 	if r.Device != "cpu" && r.Device != "cuda" && r.Device != "mps" {
 		return r, fmt.Errorf("unknown device %q: choose cpu, cuda or mps", o.Device)

@@ -23,6 +23,7 @@ class Device:
 
     where = torch.device("cpu")
     dtype = torch.float32  # of matrix products
+    pads = False  # whether a new shape costs more than some padding does
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -115,6 +116,7 @@ class Cuda(Device):
     """The one GPU that CUDA_VISIBLE_DEVICES leaves in sight."""
 
     where = torch.device("cuda", 0)
+    pads = True
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
@@ -148,6 +150,7 @@ class Mps(Device):
     """Apple's GPU."""
 
     where = torch.device("mps")
+    pads = True
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)

@@ -15,6 +15,7 @@ from .channel import Message
 from .device import Device
 from .memory import view
 from .model import Outcome
+from .padding import UNSCORED, lay_out
 
 
 class Llama(BuiltIn):
@@ -26,14 +27,11 @@ class Llama(BuiltIn):
         self.cos, self.sin = device.place(angles.cos()), device.place(angles.sin())  # (context, head_dim / 2)
 
     def forward(self, batch: Message, content: memoryview, training: bool) -> Outcome:
-        """content is int32 (samples, 2, length): each sample's inputs, then its targets, -1 where not scored.
-
-        Short samples are padded at the end, which causal attention hides from their real tokens.
-        """
+        """content is int32 (samples, 2, length), as lay_out takes it."""
         tokens = view(content, 0, torch.int32, [batch["samples"], 2, len(content) // (8 * batch["samples"])])
-        inputs, targets = tokens[:, 0], tokens[:, 1].flatten()
-        scored = (targets >= 0).nonzero().flatten()  # found here, so that the device is not waited for
-        inputs, targets, scored = (self.device.place(t.long()) for t in (inputs, targets[scored], scored))
+        # This is done on the CPU, so that the device is not waited for.
+        text = lay_out(tokens, self.config["context"], self.device.pads)
+        inputs, places, targets = (self.device.place(t.long()) for t in (text.inputs, text.places, text.targets))
 
         with self.device.autocast():
             x = F.embedding(inputs, self.tensors["model.embed_tokens.weight"]).float()
@@ -42,10 +40,10 @@ class Llama(BuiltIn):
                 x = x + self.attend(self.norm(x, f"{block}.input_layernorm"), f"{block}.self_attn")
                 x = x + self.feed_forward(self.norm(x, f"{block}.post_attention_layernorm"), f"{block}.mlp")
             x = x.flatten(0, 1)
-            if len(scored) < len(x):
-                x = x.index_select(0, scored)
+            if len(places) < len(x):
+                x = x.index_select(0, places)
             logits = self.project(self.norm(x, "model.norm"), "lm_head")
-        return Outcome(F.cross_entropy(logits.float(), targets, reduction="sum"), len(targets))
+        return Outcome(F.cross_entropy(logits.float(), targets, ignore_index=UNSCORED, reduction="sum"), text.terms)
 
     def norm(self, x: Tensor, module: str) -> Tensor:
         weight, eps = self.tensors[f"{module}.weight"].float(), self.config["norm_eps"]

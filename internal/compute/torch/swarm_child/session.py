@@ -32,6 +32,8 @@ class Session:
         self.device = DEVICES[options["device"]](options["budget"])
         if options["always_autocast"]:
             self.device.dtype = torch.bfloat16
+        if options["always_pad"]:
+            self.device.pads = True
 
     def load(self) -> Message:
         options = self.options
