@@ -64,6 +64,7 @@ type Config struct {
 	Seed        uint64
 	Optimizer   string
 	LocalSteps  int // 0 is auto.
+	Precision   string
 	Schedule    string
 
 	EvalEvery, EvalSamples int64
@@ -123,7 +124,7 @@ func configErrorf(format string, args ...any) error {
 
 func (c Config) check() (settings, error) {
 	c.Listen = cmp.Or(c.Listen, ":7100")
-	c.Compress = cmp.Or(c.Compress, auto)
+	c.Compress, c.Precision = cmp.Or(c.Compress, auto), cmp.Or(c.Precision, auto)
 	c.MinWorkers, c.MaxWorkers = cmp.Or(c.MinWorkers, 1), cmp.Or(c.MaxWorkers, max(defaultMaxWorkers, c.MinWorkers))
 	c.HeartbeatTimeout = cmp.Or(c.HeartbeatTimeout, defaultTimeout)
 	s := settings{
@@ -157,6 +158,7 @@ func (c Config) check() (settings, error) {
 		{s.optimizer == "" || slices.Contains(optim.Names(), c.Optimizer), "optimizer", c.Optimizer, "auto, " + strings.Join(optim.Names(), ", ")},
 		{c.LocalSteps >= 0 && c.LocalSteps <= wire.MaxLocalSteps, "local-steps", c.LocalSteps, fmt.Sprintf("auto, or from 1 to %d", wire.MaxLocalSteps)},
 		{c.LocalSteps <= 1 || s.policy != schedule.Profile, "local-steps", c.LocalSteps, "left out under --schedule profile, whose rounds are one step"},
+		{c.Precision == auto || c.Precision == "float32", "precision", c.Precision, "auto or float32"},
 		{s.policy == schedule.Balanced || s.policy == schedule.Profile || s.policy == schedule.Even, "schedule", c.Schedule, "balanced, profile or even"},
 		{c.EvalEvery >= 0, "eval-every", c.EvalEvery, "a number of steps"},
 		{c.EvalSamples >= 0 && c.EvalSamples <= schedule.MaxRound, "eval-samples", c.EvalSamples, fmt.Sprintf("from 1 to %d", schedule.MaxRound)},

@@ -60,9 +60,16 @@ func coarse(c *compress.Codec) bool {
 	return c != nil && c.Estimate(values) < values
 }
 
+// mayRound reports whether workers may train with less than float32's precision. Exact
+// gradients, and results that repeat on any machine, both rule that out.
+func (s settings) mayRound() bool {
+	exact := s.uplink != nil && s.uplink.Kind == compress.None
+	return s.Precision == auto && !exact && s.policy != schedule.Even
+}
+
 func (s settings) runConfig(ctx context.Context, j *job.Job, folder *store.Store) run.Config {
 	c := run.Config{
-		Job: j, Store: folder, Recipe: s.recipe(j), Overwrite: s.Overwrite,
+		Job: j, Store: folder, Recipe: s.recipe(j), Overwrite: s.Overwrite, MayRound: s.mayRound(),
 		Policy: s.policy, MinWorkers: s.MinWorkers, Timeout: s.HeartbeatTimeout, Insecure: s.Insecure,
 		Codecs:     run.Codecs{Name: s.Compress, Uplink: s.uplink, Downlink: s.downlink, Feedback: s.feedback(0)},
 		Volunteers: peer.VolunteerTerms{Codec: *cmp.Or(s.uplink, &compress.Codec{Kind: compress.FP16}), MaxStaleness: s.MaxStaleness, MinWorkers: s.MinWorkers},

@@ -20,7 +20,7 @@ import (
 // besideTorch pins the benchmark and a PyTorch process to one core. The function
 // that it returns has PyTorch time an operation, in seconds.
 func besideTorch(b *testing.B) func(request string) float64 {
-	cmd := onCores("1").peerCommand(b, "serve")
+	cmd := onCores("1").python(b, "peer.py", "serve")
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {

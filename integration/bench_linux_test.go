@@ -111,8 +111,8 @@ func (p place) startLocal(b *testing.B, args ...string) func() []rundir.Line {
 	}
 }
 
-func (p place) peerCommand(b *testing.B, args ...string) *exec.Cmd {
-	script, err := filepath.Abs("testdata/peer.py")
+func (p place) python(b *testing.B, script string, args ...string) *exec.Cmd {
+	script, err := filepath.Abs(filepath.Join("testdata", script))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -120,7 +120,7 @@ func (p place) peerCommand(b *testing.B, args ...string) *exec.Cmd {
 }
 
 func (p place) peer(b *testing.B, args ...string) *process {
-	return startCommand(b, p.peerCommand(b, append([]string{"train"}, args...)...))
+	return startCommand(b, p.python(b, "peer.py", append([]string{"train"}, args...)...))
 }
 
 // steps waits for a peer, and returns what it printed.

@@ -19,7 +19,9 @@ func BenchmarkAgainstRelease(b *testing.B) {
 	}{
 		{"shakespeare/workers=1", 60, 1, shakespeareJob},
 		{"shakespeare/workers=2", 60, 2, shakespeareJob},
+		{"llama-medium", untimed + 3, 1, func(b *testing.B, steps int) []string { return textJob(b, "llama-medium", steps, 8) }},
 		{"fashion", 600, 1, fashionJob},
+		{"fine-tune", untimed + 3, 1, func(b *testing.B, steps int) []string { return fineTuneJob(b, "135M", steps, 2) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			// The run is longer than what is measured, so that its processes are still there to ask.

@@ -19,7 +19,7 @@ func tableSpec(inputs int) modelspec.Spec {
 func TestCacheTakesOnlySpareMemory(t *testing.T) {
 	const mib = 1 << 20
 	spec := tableSpec(1024 - records.LabelBytes - handshake.CacheEntryBytes)
-	engineNeeds, weights := spec.WorkerMemory(64, 1), int64(spec.Layout().Len(engine.Trained))
+	engineNeeds, weights := spec.WorkerMemory(modelspec.EngineOptions{Batch: 64}), int64(spec.Layout().Len(engine.Trained))
 	for name, c := range map[string]struct {
 		config             Config
 		torch, local       bool

@@ -23,6 +23,7 @@ import (
 
 const (
 	auto       = "auto"
+	on         = "on"
 	maxThreads = 1024
 )
 
@@ -47,6 +48,8 @@ type Config struct {
 	Threads   int
 	BatchSize int
 	MaxMemory int64
+
+	QuantizeBase string
 
 	// SampleCache is the most bytes of samples to keep for later epochs. A negative
 	// number keeps none, as 0 does on the command line.
@@ -75,6 +78,7 @@ type Config struct {
 func (c Config) check() (Config, error) {
 	host, _ := os.Hostname()
 	c.Name, c.Engine, c.Device = cmp.Or(c.Name, host), cmp.Or(c.Engine, auto), cmp.Or(c.Device, auto)
+	c.QuantizeBase = cmp.Or(c.QuantizeBase, auto)
 	err := c.fault()
 	if err == nil {
 		c.Coordinator, err = link.Address(c.Coordinator)
@@ -115,6 +119,8 @@ func (c Config) fault() error {
 		return fmt.Errorf("--engine is %q; it must be auto, native or torch", c.Engine)
 	case !slices.Contains([]string{auto, "cpu", "cuda", "mps"}, c.Device):
 		return fmt.Errorf("--device is %q; it must be auto, cpu, cuda or mps", c.Device)
+	case !slices.Contains([]string{auto, on, "off"}, c.QuantizeBase):
+		return fmt.Errorf("--quantize-base is %q; it must be auto, on or off", c.QuantizeBase)
 	case c.Engine == "native" && c.Script != "":
 		return errors.New("a --script runs in PyTorch; leave out --engine native")
 	case c.Engine == "native" && c.wantsGPU():

@@ -34,7 +34,7 @@ type frozenStore struct {
 	have        int64        // bytes so far
 	allowMemory func() error // says why the weights may not be held in memory
 	path        string       // empty if they are in memory
-	memory      mmap.MMap    // the file's mapping, or else their only copy
+	memory      mmap.MMap    // the mapping of the file or of its quantized form, or else their only copy
 	unremovable error        // why a damaged file is still in the cache
 
 	// These are open only during a transfer.

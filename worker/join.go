@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/torch"
@@ -57,7 +58,9 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	w.Name = cmp.Or(w.Name, m.name)
 	w.Timeout = max(w.Timeout, minTimeout)
 	s.welcome = w
-	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback, local: w.LocalSteps}}
+	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{
+		spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback, local: w.LocalSteps, mayRound: w.MayRound, quantize: m.config.QuantizeBase,
+	}}
 	s.pile.Format, s.pile.Compact = w.Spec.Format, !m.device.torch
 	s.conn.SetTimeout(w.Timeout)
 
@@ -141,6 +144,10 @@ func (s *session) build(ctx context.Context) error {
 	default:
 		return complaint{err, wire.CodeRefused}
 	}
+	if warning := s.blueprint.baseWarning(s.blueprint.memory); warning != "" {
+		s.log.Warn().Msg(warning)
+		built.ready.Warnings = []string{warning}
+	}
 	s.blueprint.addCache(built)
 	m.model = built
 	weights := len(built.replica.state.Weights)
@@ -154,7 +161,7 @@ func (s *session) sendReady() {
 	m := s.member
 	ready := m.model.ready
 	ready.Step, ready.Checksum = m.model.replica.step, m.model.replica.checksum
-	ready.Warnings = m.machine.warnings
+	ready.Warnings = slices.Concat(ready.Warnings, m.machine.warnings)
 	if cache := m.model.cache; cache != nil {
 		ready.Cache = cache.Begin(s.welcome.Cacheable)
 	}

@@ -16,18 +16,21 @@ import (
 type demand struct {
 	spec     modelspec.Spec
 	device   device
-	batch    int  // as the coordinator assigned it
-	feedback bool // The coordinator has said that leases may ask for error feedback.
-	local    bool // It has said that they may ask for local steps.
-	unmapped bool // The frozen weights have no file, and so take memory of their own.
+	batch    int    // as the coordinator assigned it
+	feedback bool   // The coordinator has said that leases may ask for error feedback.
+	local    bool   // It has said that they may ask for local steps.
+	mayRound bool   // It allows less than float32's precision.
+	quantize string // It is --quantize-base.
+	unmapped bool   // The frozen weights have no file, and so take memory of their own.
 }
 
 // An allotment is how a job fits a member's memory.
 type allotment struct {
-	batch  int
-	engine int64  // the engine's budget in bytes; 0 is no cap
-	spare  int64  // bytes of the budget that a native engine and its leases leave unused
-	advice string // for PyTorch, which finds out for itself that the budget is too small
+	batch     int
+	engine    int64  // the engine's budget in bytes; 0 is no cap
+	spare     int64  // bytes of the budget that a native engine and its leases leave unused
+	quantized bool   // The frozen weights are held in 8 bits.
+	advice    string // for PyTorch, which finds out for itself that the budget is too small
 
 	// maxResidual is the most weights for which a residual fits beside the engine.
 	// maxLocal is the like for local steps, and any residual beside them.
@@ -48,14 +51,18 @@ func (d demand) extraBytes() (bytes int64) {
 // fit lowers the batch until the job fits the budget, before anything is allocated.
 // It sets room aside for a residual and local steps, unless the job would then not fit at all.
 func (d demand) fit(plan profile.Plan) (allotment, error) {
+	o := modelspec.EngineOptions{Threads: d.device.threads, Batch: d.batch, MayRound: d.mayRound}
+	room := modelspec.Room{Allocated: plan.MemoryBudget, WithMapped: plan.MappedBudget}
+	frozen := d.spec.FrozenBytes(false)
+	couldQuantize := frozen > 0 && !d.device.torch && !d.unmapped
+	needsQuantizing := couldQuantize && d.spec.FitsOnlyQuantized(o, room)
+	o.Quantized = d.quantize == on && couldQuantize || d.quantize == auto && d.mayRound && needsQuantizing
 	if plan.MemoryBudget == 0 {
-		return allotment{batch: d.batch, maxResidual: math.MaxInt64, maxLocal: math.MaxInt64}, nil
+		return allotment{batch: d.batch, quantized: o.Quantized, maxResidual: math.MaxInt64, maxLocal: math.MaxInt64}, nil
 	}
-	layout := d.spec.Layout()
-	frozen := int64(layout.Len(engine.Frozen))
 	if d.spec.External() || d.device.torch { // PyTorch finds its own batch.
 		if d.unmapped && 2*frozen > plan.MemoryBudget { // They are held twice while they are copied to it.
-			return allotment{}, d.shortage(plan, 2*frozen, plan.MemoryBudget)
+			return allotment{}, d.shortage(plan, 2*frozen, plan.MemoryBudget, false)
 		}
 		const stateBytes = 8 // A weight and its gradient lie in this process too.
 		return allotment{
@@ -64,33 +71,44 @@ func (d demand) fit(plan profile.Plan) (allotment, error) {
 		}, nil
 	}
 
-	budget := min(plan.MemoryBudget+frozen, plan.MappedBudget)
 	if d.unmapped {
-		budget = plan.MemoryBudget
+		room.WithMapped = room.Allocated
 	}
-	needs := func(batch int, within int64) int64 {
-		return d.spec.WorkerMemoryWithin(batch, d.device.threads, within) + frozen
+	fit, weights := d.spec.Fit(o, room, d.extraBytes()), int64(d.spec.Layout().Len(engine.Trained))
+	if !fit.OK() {
+		fit = d.spec.Fit(o, room, 0)
 	}
-	a := allotment{batch: d.batch, engine: budget}
-	rest := budget - d.extraBytes()*int64(layout.Len(engine.Trained))
-	if rest > 0 && needs(1, rest) <= rest {
-		a.engine = rest
+	if !fit.OK() {
+		return allotment{}, d.shortage(plan, fit.Bytes+fit.Frozen, fit.Budget, needsQuantizing)
 	}
-	for needs(a.batch, a.engine) > a.engine {
-		if a.batch == 1 {
-			return allotment{}, d.shortage(plan, needs(1, budget), budget)
-		}
-		a.batch -= max(1, a.batch/8)
-	}
-	spare := budget - needs(a.batch, a.engine)
-	a.maxResidual, a.maxLocal = spare/modelspec.ResidualBytes, spare/max(d.extraBytes(), 1)
-	a.spare = spare - d.extraBytes()*int64(layout.Len(engine.Trained))
-	return a, nil
+	spare := fit.Budget - fit.Frozen - d.spec.WorkerMemory(fit.EngineOptions)
+	return allotment{
+		batch: fit.Batch, engine: fit.MemoryBudget, spare: spare - d.extraBytes()*weights, quantized: o.Quantized,
+		maxResidual: spare / modelspec.ResidualBytes, maxLocal: spare / max(d.extraBytes(), 1),
+	}, nil
 }
 
-func (d demand) shortage(plan profile.Plan, needs, budget int64) error {
-	return fmt.Errorf("%s needs at least %s of memory, and this worker may use %s: %s, or choose a smaller model or --context",
-		status.Printable(d.spec.Name), humanize.IBytes(uint64(needs)), humanize.IBytes(uint64(budget)), advice(plan))
+func (d demand) shortage(plan profile.Plan, needs, budget int64, fitsQuantized bool) error {
+	otherwise := "choose a smaller model or --context"
+	if fitsQuantized {
+		otherwise = "give --quantize-base on, with which it fits"
+	}
+	return fmt.Errorf("%s needs at least %s of memory, and this worker may use %s: %s, or %s",
+		status.Printable(d.spec.Name), humanize.IBytes(uint64(needs)), humanize.IBytes(uint64(budget)), advice(plan), otherwise)
+}
+
+// baseWarning says what the user should know of how the frozen weights are held, if anything.
+func (d demand) baseWarning(a allotment) string {
+	const consequence = "so its losses are those of a slightly different model. The saved model has the original weights"
+	switch {
+	case a.quantized && d.quantize == on:
+		return "it holds the frozen weights in 8 bits, as --quantize-base asks, " + consequence
+	case a.quantized:
+		return "it holds the frozen weights in 8 bits, since they do not fit its memory otherwise, " + consequence
+	case d.quantize == on && d.spec.FrozenBytes(false) > 0:
+		return "it holds the frozen weights as they are, since --quantize-base needs the native engine and a usable --cache-dir"
+	}
+	return ""
 }
 
 // advice names the limit that binds the budget, and what would lift it.

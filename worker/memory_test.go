@@ -32,11 +32,11 @@ func TestResidualCountsAgainstTheBudget(t *testing.T) {
 		whole, keeps bool // the batch, and a residual
 	}{
 		"no cap":                         {0, true, true, true},
-		"room for both":                  {spec.WorkerMemory(512, 1) + modelspec.ResidualBytes*weights, true, true, true},
-		"room at a smaller batch":        {spec.WorkerMemory(8, 1) + modelspec.ResidualBytes*weights, true, false, true},
-		"room only for the engine":       {spec.WorkerMemory(8, 1), true, false, false},
-		"unannounced, with room":         {spec.WorkerMemory(512, 1) + modelspec.ResidualBytes*weights, false, true, true},
-		"unannounced, with a byte short": {spec.WorkerMemory(512, 1) + modelspec.ResidualBytes*weights - 1, false, true, false},
+		"room for both":                  {spec.WorkerMemory(modelspec.EngineOptions{Batch: 512}) + modelspec.ResidualBytes*weights, true, true, true},
+		"room at a smaller batch":        {spec.WorkerMemory(modelspec.EngineOptions{Batch: 8}) + modelspec.ResidualBytes*weights, true, false, true},
+		"room only for the engine":       {spec.WorkerMemory(modelspec.EngineOptions{Batch: 8}), true, false, false},
+		"unannounced, with room":         {spec.WorkerMemory(modelspec.EngineOptions{Batch: 512}) + modelspec.ResidualBytes*weights, false, true, true},
+		"unannounced, with a byte short": {spec.WorkerMemory(modelspec.EngineOptions{Batch: 512}) + modelspec.ResidualBytes*weights - 1, false, true, false},
 	} {
 		a, err := demand{spec: spec, device: device{threads: 1}, batch: 512, feedback: c.feedback}.fit(planOf(c.budget))
 		if err != nil || (a.batch == 512) != c.whole || (a.maxResidual >= weights) != c.keeps {

@@ -76,7 +76,7 @@ func (b blueprint) assemble(ctx context.Context, m *model) (err error) {
 	case b.device.torch:
 		m.engine, err = b.torchEngine(ctx)
 	default:
-		m.engine, err = b.nativeEngine()
+		m.engine, err = b.nativeEngine(ctx)
 	}
 	if err != nil {
 		return err
@@ -106,14 +106,18 @@ func (b blueprint) assemble(ctx context.Context, m *model) (err error) {
 	return err
 }
 
-func (b blueprint) nativeEngine() (engine.Engine, error) {
-	o := modelspec.EngineOptions{Threads: b.device.threads, Batch: b.memory.batch, MemoryBudget: b.memory.engine}
-	if b.frozen != nil {
-		frozen, err := b.frozen.bytes()
-		if err != nil {
-			return nil, err
-		}
-		o.Frozen = frozen
+func (b blueprint) nativeEngine(ctx context.Context) (_ engine.Engine, err error) {
+	o := modelspec.EngineOptions{
+		Threads: b.device.threads, Batch: b.memory.batch, MemoryBudget: b.memory.engine, MayRound: b.mayRound, Quantized: b.memory.quantized,
+	}
+	switch {
+	case o.Quantized:
+		o.Frozen, err = b.frozen.quantized(ctx, b.spec.Layout())
+	case b.frozen != nil:
+		o.Frozen, err = b.frozen.bytes()
+	}
+	if err != nil {
+		return nil, err
 	}
 	return b.spec.NewEngine(o)
 }
@@ -142,7 +146,8 @@ func (b blueprint) torchEngine(ctx context.Context) (engine.Engine, error) {
 
 // serves reports whether the model was built for the job that a coordinator describes.
 func (m *model) serves(w handshake.Welcome) bool {
-	return m.spec.Diff(w.Spec) == "" && m.seed == w.Seed && (m.demand.feedback || !w.Feedback) && (m.demand.local || !w.LocalSteps)
+	return m.spec.Diff(w.Spec) == "" && m.seed == w.Seed && m.demand.mayRound == w.MayRound &&
+		(m.demand.feedback || !w.Feedback) && (m.demand.local || !w.LocalSteps)
 }
 
 // ownSamples returns the worker's copy of the samples that a lease numbers, or nil.

@@ -20,6 +20,7 @@
 //	model.go     the engine, which warmup.go times
 //	replica.go   the weights, which snapshots and deltas move
 //	frozen.go    a built-in model's frozen weights, in the cache or in memory
+//	quantize.go  the same in 8 bits
 //	cache.go     the samples that are kept for later epochs
 //	upload.go    a gradient, sent while the backward pass goes on
 //	local.go     local steps, and their optimizer

@@ -45,6 +45,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Uint64Var(&j.Seed, "seed", 0, "decides the first weights and each step's samples")
 	f.Var(oneOf(withDefault(&j.Optimizer, "auto"), append([]string{"auto"}, optim.Names()...)...), "optimizer", "auto is muon for a Llama from scratch, unless --lr is given, and otherwise adamw")
 	f.Var((*localSteps)(&j.LocalSteps), "local-steps", "optimizer steps on each worker between rounds; 1 is synchronous")
+	f.Var(oneOf(withDefault(&j.Precision, "auto"), "auto", "float32"), "precision", "auto lets a CPU train in 16-bit integers where that is faster, unless --compress is none or --schedule is even")
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
 
 	f.IntVar(&j.Context, "context", 0, "tokens per sample (default: the model's)")

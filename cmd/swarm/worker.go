@@ -84,7 +84,7 @@ func inheritedLink(fd int) (net.Conn, error) {
 }
 
 // machineFlags are the worker's flags that swarm local passes on.
-var machineFlags = []string{"threads", "batch-size", "max-memory", "sample-cache", "engine", "device", "script", "python", "cache-dir"}
+var machineFlags = []string{"threads", "batch-size", "max-memory", "sample-cache", "quantize-base", "engine", "device", "script", "python", "cache-dir"}
 
 func addMachineFlags(cmd *cobra.Command, c *worker.Config) {
 	f := cmd.Flags()
@@ -92,6 +92,7 @@ func addMachineFlags(cmd *cobra.Command, c *worker.Config) {
 	f.IntVar(&c.BatchSize, "batch-size", 0, "samples in one forward pass (default: the profile's)")
 	f.Var((*byteSize)(&c.MaxMemory), "max-memory", "a worker's memory budget, on a GPU too, such as 512MiB (default: 70% of what is free)")
 	f.Var((*cacheSize)(&c.SampleCache), "sample-cache", "the most of that budget in which to keep samples for later epochs; 0 keeps none (default: 256MiB)")
+	f.Var(oneOf(withDefault(&c.QuantizeBase, "auto"), "auto", "on", "off"), "quantize-base", "hold frozen weights in 8 bits; auto does if they do not fit otherwise")
 	f.Var(oneOf(withDefault(&c.Engine, "auto"), "auto", "native", "torch"), "engine", "auto takes torch where there are a GPU and PyTorch")
 	f.Var(oneOf(withDefault(&c.Device, "auto"), "auto", "cpu", "cuda", "mps"), "device", "auto takes every GPU that has room")
 	f.StringVar(&c.Script, "script", "", "a Python `file` with build_model, build_dataset and loss")

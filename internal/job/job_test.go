@@ -247,8 +247,8 @@ func FuzzSpec(f *testing.F) {
 		if json.Unmarshal(encoded, &s) != nil || s.Validate() != nil || s.External() {
 			return
 		}
-		if err := s.Layout().Validate(); err != nil || s.WorkerMemory(1, 1) <= 0 || s.Diff(s) != "" {
-			t.Errorf("accepted %s: %v, memory %d", encoded, err, s.WorkerMemory(1, 1))
+		if err := s.Layout().Validate(); err != nil || s.WorkerMemory(modelspec.EngineOptions{Batch: 1}) <= 0 || s.Diff(s) != "" {
+			t.Errorf("accepted %s: %v, memory %d", encoded, err, s.WorkerMemory(modelspec.EngineOptions{Batch: 1}))
 		}
 	})
 }

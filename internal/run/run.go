@@ -55,6 +55,7 @@ type Config struct {
 	Store     *store.Store
 	Recipe    recipe.Request
 	Overwrite bool
+	MayRound  bool   // See handshake.Welcome.
 	Data      string // the data's name, for people
 
 	Policy     schedule.Policy
@@ -132,7 +133,7 @@ func Open(c Config) (*Run, error) {
 	r.host.Job = handshake.Welcome{
 		Run: r.plan.ID, Epoch: r.plan.Epoch, Incarnation: incarnation, Capabilities: handshake.Capabilities(),
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
-		LocalSteps: r.plan.MayStepLocally(), Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
+		LocalSteps: r.plan.MayStepLocally(), MayRound: c.MayRound, Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
 	}
 	r.publish()
 	return r, nil

@@ -11,27 +11,28 @@ import (
 // need of alignment.
 type Format int
 
-// The formats.
+// The formats. Quantized.go describes the last two.
 const (
 	F32 Format = iota
 	F16
 	BF16
+	Q8
+	Q16
 )
 
-func (f Format) size() int {
-	if f == F32 {
-		return 4
-	}
-	return 2
-}
+func (f Format) size() int { return [...]int{F32: 4, F16: 2, BF16: 2, Q8: 1, Q16: 2}[f] }
 
-// at returns element i of src.
+// at returns element i of src, before any unit.
 func (f Format) at(src []byte, i int) float32 {
 	switch f {
 	case F16:
 		return float16.Frombits(binary.LittleEndian.Uint16(src[2*i:])).Float32()
 	case BF16:
 		return math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
+	case Q8:
+		return float32(int8(src[i]))
+	case Q16:
+		return float32(int16(binary.LittleEndian.Uint16(src[2*i:])))
 	}
 	return math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
 }
@@ -39,7 +40,7 @@ func (f Format) at(src []byte, i int) float32 {
 // A blockFunc copies rows by cols elements of src to dst. Strides count elements.
 type blockFunc func(dst []float32, src []byte, dstRow, srcRow, rows, cols int)
 
-// formats holds the routines that read each format. In assembly, transpose
+// formats holds the routines that read each format of floats. In assembly, transpose
 // takes only whole vectors of rows and columns.
 var formats = [...]struct {
 	widen, transpose blockFunc

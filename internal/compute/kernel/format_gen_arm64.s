@@ -51,19 +51,19 @@ done1:
 
 // func transposeF32NEON(dst []float32, src []byte, dstRow, srcRow, rows, cols int)
 TEXT ·transposeF32NEON(SB), NOSPLIT, $0-80
-	MOVD dst_base+0(FP), R0
-	MOVD src_base+24(FP), R1
-	MOVD dstRow+48(FP), R2
-	LSL $2, R2
-	MOVD srcRow+56(FP), R3
+	MOVD srcRow+56(FP), R0
+	LSL $2, R0
+	MOVD dst_base+0(FP), R1
+	MOVD src_base+24(FP), R2
+	MOVD dstRow+48(FP), R3
 	LSL $2, R3
 	MOVD rows+64(FP), R4
 	LSR $2, R4
 	CMP $0, R4
 	BLE done1
 loop2:
-	MOVD R0, R5
-	MOVD R1, R6
+	MOVD R1, R5
+	MOVD R2, R6
 	MOVD cols+72(FP), R7
 	LSR $2, R7
 	CMP $0, R7
@@ -71,13 +71,13 @@ loop2:
 loop4:
 	MOVD R6, R8
 	FMOVQ 0(R8), F0
-	ADD R3, R8
+	ADD R0, R8
 	FMOVQ 0(R8), F1
-	ADD R3, R8
+	ADD R0, R8
 	FMOVQ 0(R8), F2
-	ADD R3, R8
+	ADD R0, R8
 	FMOVQ 0(R8), F3
-	ADD R3, R8
+	ADD R0, R8
 	WORD $0x4e823804 // ZIP1 V4 V0 V2
 	WORD $0x4e827800 // ZIP2 V0 V0 V2
 	WORD $0x4e833822 // ZIP1 V2 V1 V3
@@ -87,21 +87,21 @@ loop4:
 	WORD $0x4e813804 // ZIP1 V4 V0 V1
 	WORD $0x4e817800 // ZIP2 V0 V0 V1
 	FMOVQ F3, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F2, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F4, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F0, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	ADD $16, R6
 	SUBS $1, R7
 	BGT loop4
 done3:
-	ADD $16, R0
-	MOVD R3, R5
+	ADD $16, R1
+	MOVD R0, R5
 	LSL $2, R5
-	ADD R5, R1
+	ADD R5, R2
 	SUBS $1, R4
 	BGT loop2
 done1:
@@ -265,19 +265,19 @@ done1:
 
 // func transposeF16NEON(dst []float32, src []byte, dstRow, srcRow, rows, cols int)
 TEXT ·transposeF16NEON(SB), NOSPLIT, $0-80
-	MOVD dst_base+0(FP), R0
-	MOVD src_base+24(FP), R1
-	MOVD dstRow+48(FP), R2
-	LSL $2, R2
-	MOVD srcRow+56(FP), R3
-	LSL $1, R3
+	MOVD srcRow+56(FP), R0
+	LSL $1, R0
+	MOVD dst_base+0(FP), R1
+	MOVD src_base+24(FP), R2
+	MOVD dstRow+48(FP), R3
+	LSL $2, R3
 	MOVD rows+64(FP), R4
 	LSR $2, R4
 	CMP $0, R4
 	BLE done1
 loop2:
-	MOVD R0, R5
-	MOVD R1, R6
+	MOVD R1, R5
+	MOVD R2, R6
 	MOVD cols+72(FP), R7
 	LSR $2, R7
 	CMP $0, R7
@@ -286,16 +286,16 @@ loop4:
 	MOVD R6, R8
 	FMOVD 0(R8), F0
 	WORD $0x0e217800 // FCVTL V0 V0
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F1
 	WORD $0x0e217821 // FCVTL V1 V1
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F2
 	WORD $0x0e217842 // FCVTL V2 V2
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F3
 	WORD $0x0e217863 // FCVTL V3 V3
-	ADD R3, R8
+	ADD R0, R8
 	WORD $0x4e823804 // ZIP1 V4 V0 V2
 	WORD $0x4e827800 // ZIP2 V0 V0 V2
 	WORD $0x4e833822 // ZIP1 V2 V1 V3
@@ -305,21 +305,21 @@ loop4:
 	WORD $0x4e813804 // ZIP1 V4 V0 V1
 	WORD $0x4e817800 // ZIP2 V0 V0 V1
 	FMOVQ F3, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F2, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F4, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F0, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	ADD $8, R6
 	SUBS $1, R7
 	BGT loop4
 done3:
-	ADD $16, R0
-	MOVD R3, R5
+	ADD $16, R1
+	MOVD R0, R5
 	LSL $2, R5
-	ADD R5, R1
+	ADD R5, R2
 	SUBS $1, R4
 	BGT loop2
 done1:
@@ -497,19 +497,19 @@ done1:
 
 // func transposeBF16NEON(dst []float32, src []byte, dstRow, srcRow, rows, cols int)
 TEXT ·transposeBF16NEON(SB), NOSPLIT, $0-80
-	MOVD dst_base+0(FP), R0
-	MOVD src_base+24(FP), R1
-	MOVD dstRow+48(FP), R2
-	LSL $2, R2
-	MOVD srcRow+56(FP), R3
-	LSL $1, R3
+	MOVD srcRow+56(FP), R0
+	LSL $1, R0
+	MOVD dst_base+0(FP), R1
+	MOVD src_base+24(FP), R2
+	MOVD dstRow+48(FP), R3
+	LSL $2, R3
 	MOVD rows+64(FP), R4
 	LSR $2, R4
 	CMP $0, R4
 	BLE done1
 loop2:
-	MOVD R0, R5
-	MOVD R1, R6
+	MOVD R1, R5
+	MOVD R2, R6
 	MOVD cols+72(FP), R7
 	LSR $2, R7
 	CMP $0, R7
@@ -519,19 +519,19 @@ loop4:
 	FMOVD 0(R8), F0
 	WORD $0x2f10a400 // UXTL.4S V0 V0
 	WORD $0x4f305400 // SHL #16 V0 V0
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F1
 	WORD $0x2f10a421 // UXTL.4S V1 V1
 	WORD $0x4f305421 // SHL #16 V1 V1
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F2
 	WORD $0x2f10a442 // UXTL.4S V2 V2
 	WORD $0x4f305442 // SHL #16 V2 V2
-	ADD R3, R8
+	ADD R0, R8
 	FMOVD 0(R8), F3
 	WORD $0x2f10a463 // UXTL.4S V3 V3
 	WORD $0x4f305463 // SHL #16 V3 V3
-	ADD R3, R8
+	ADD R0, R8
 	WORD $0x4e823804 // ZIP1 V4 V0 V2
 	WORD $0x4e827800 // ZIP2 V0 V0 V2
 	WORD $0x4e833822 // ZIP1 V2 V1 V3
@@ -541,21 +541,21 @@ loop4:
 	WORD $0x4e813804 // ZIP1 V4 V0 V1
 	WORD $0x4e817800 // ZIP2 V0 V0 V1
 	FMOVQ F3, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F2, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F4, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	FMOVQ F0, 0(R5)
-	ADD R2, R5
+	ADD R3, R5
 	ADD $8, R6
 	SUBS $1, R7
 	BGT loop4
 done3:
-	ADD $16, R0
-	MOVD R3, R5
+	ADD $16, R1
+	MOVD R0, R5
 	LSL $2, R5
-	ADD R5, R1
+	ADD R5, R2
 	SUBS $1, R4
 	BGT loop2
 done1:

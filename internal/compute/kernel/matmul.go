@@ -40,7 +40,7 @@ func (t *Thread) MatMul(c, a, b Matrix, mode Mode) {
 func (t *Thread) MatMulWeights(c, a Matrix, b *Weights, mode Mode) {
 	checkProduct(&c, &a, b.Rows, b.Cols)
 	top, bottom, left, right := t.split(c.Rows, c.Cols)
-	if a.Rows == 1 && a.ColStride == 1 && b.rowStride == 1 && b.packed == nil {
+	if a.Rows == 1 && a.ColStride == 1 && b.rowStride == 1 && b.packed == nil && !b.format.isQuantized() {
 		if top < bottom {
 			multiplyRow(c.Data, a.Data[:a.Cols], b, left, right, mode)
 		}

@@ -78,8 +78,12 @@ func (t *Thread) multiplyRounded(r *Rounder, c, a Matrix, b *Weights, left, righ
 		mode = Add
 	}
 	if b.Rows%2 == 1 { // The last step of depth has no partner.
-		last := b.lastRow()
-		t.multiplyBlock(c, a.Block(0, b.Rows-1, a.Rows, 1), &last, left, right, Add)
+		last := a.Block(0, b.Rows-1, a.Rows, 1)
+		for j := left; j < right; j += panel {
+			cols := min(panel, right-j)
+			b.packStrip(t.scratch, b.Rows-1, j, 1, cols)
+			t.sweepStrip(&floatSweeps, c.Block(0, j, c.Rows, cols), &last, t.scratch, t.scratch, Add)
+		}
 	}
 }
 
@@ -119,9 +123,9 @@ func (r *Rounder) roundStrip(dst []float32, b *Weights, i, j, half, cols int) {
 
 // floatsOf returns a block of w, whose rows are contiguous, in place if it can.
 func (r *Rounder) floatsOf(w *Weights, i, j, rows, cols int) Matrix {
-	data := w.from(i, j)
-	if start := unsafe.Pointer(&data[0]); w.format == F32 && uintptr(start)%4 == 0 {
-		return Matrix{unsafe.Slice((*float32)(start), len(data)/4), rows, cols, w.rowStride, 1}
+	if w.format == F32 && uintptr(unsafe.Pointer(&w.data[0]))%4 == 0 {
+		data := w.from(i, j)
+		return Matrix{unsafe.Slice((*float32)(unsafe.Pointer(&data[0])), len(data)/4), rows, cols, w.rowStride, 1}
 	}
 	m := Matrix{r.floats, rows, cols, Stride(cols), 1}
 	w.read(m.Data, m.RowStride, i, j, rows, cols)

@@ -22,6 +22,12 @@ func exp(x float32) float32 {
 	return series * math.Float32frombits(math.Float32bits(biased)<<23)
 }
 
+// Softmax replaces logits by probabilities, and returns the log of the sum of their exponentials.
+func Softmax(logits []float32) float64 {
+	peak, sum := softmax(logits)
+	return float64(peak) + math.Log(float64(sum))
+}
+
 // softmaxGo replaces x by e^(x - peak) / sum, where peak is its largest value and
 // sum makes it add up to 1.
 func softmaxGo(x []float32) (peak, sum float32) { return softmaxRow(x, 1) }

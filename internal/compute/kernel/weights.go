@@ -9,14 +9,23 @@ type Weights struct {
 
 	data                 []byte
 	format               Format
-	rowStride, colStride int // one of them is 1
+	rowStride, colStride int // One is 1. The other counts elements, or bytes if the format is quantized.
 	packed               []float32
 	rounded              bool // The packed form is for [Thread.MatMulRounded].
 }
 
 // NewWeights views data as rows laid end to end.
 func NewWeights(data []byte, format Format, rows, cols int) Weights {
-	return Weights{Rows: rows, Cols: cols, data: data[:rows*cols*format.size()], format: format, rowStride: cols, colStride: 1}
+	w := Weights{Rows: rows, Cols: cols, data: data[:rows*format.RowBytes(cols)], format: format, rowStride: cols, colStride: 1}
+	if format.isQuantized() {
+		w.rowStride = format.RowBytes(cols)
+	}
+	return w
+}
+
+// Slice returns the rows from start to end, not packed. They must be laid end to end.
+func (w *Weights) Slice(start, end int) Weights {
+	return NewWeights(w.data[start*w.format.RowBytes(w.Cols):], w.format, end-start, w.Cols)
 }
 
 // Weights views m as a right factor.
@@ -38,7 +47,7 @@ func (w *Weights) ReadRow(dst []float32, i int) {
 	w.read(dst[:w.Cols], w.Cols, i, 0, 1, w.Cols)
 }
 
-// from returns the stored bytes from element (i, j) on.
+// from returns the stored bytes from element (i, j) on, in a format of floats.
 func (w *Weights) from(i, j int) []byte {
 	return w.data[(i*w.rowStride+j*w.colStride)*w.format.size():]
 }
@@ -46,6 +55,10 @@ func (w *Weights) from(i, j int) []byte {
 // read converts the rows by cols elements from (i, j) on into dst.
 func (w *Weights) read(dst []float32, dstRow, i, j, rows, cols int) {
 	dst = dst[:(rows-1)*dstRow+cols]
+	if w.format.isQuantized() {
+		w.readQuantized(dst, dstRow, i, j, rows, cols)
+		return
+	}
 	if w.colStride == 1 {
 		formats[w.format].widen(dst, w.from(i, j), dstRow, w.rowStride, rows, cols)
 		return
@@ -109,8 +122,3 @@ func Copy(dst, src Matrix) {
 
 // Size returns the bytes that the matrix takes as it is stored.
 func (w *Weights) Size() int { return len(w.data) }
-
-// lastRow returns a view of the last row, not packed.
-func (w *Weights) lastRow() Weights {
-	return Weights{Rows: 1, Cols: w.Cols, data: w.from(w.Rows-1, 0), format: w.format, rowStride: w.rowStride, colStride: w.colStride}
-}

@@ -76,7 +76,6 @@ func (s Spec) Validate() error {
 type model interface {
 	Layout() engine.Layout
 	Init(weights []float32, seed uint64)
-	Memory(batch, threads int) int64
 }
 
 func (s Spec) model() model {

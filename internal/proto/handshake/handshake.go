@@ -77,6 +77,9 @@ type Welcome struct {
 	// LocalSteps says that leases may ask for local steps, which take memory too.
 	LocalSteps bool `json:"local_steps,omitempty"`
 
+	// MayRound says that training may give up some of float32's precision for speed or memory.
+	MayRound bool `json:"may_round,omitempty"`
+
 	// Cacheable says which samples a worker with [CanCacheSamples] is to keep, if it has room.
 	Cacheable Cacheable `json:"cacheable,omitzero"`
 

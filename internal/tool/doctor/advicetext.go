@@ -26,7 +26,11 @@ func (r *Report) describeCapacity(p *page) {
 	if r.LargestOnGPU != nil {
 		shape("on the GPU", r.LargestOnGPU, ", roughly")
 	}
-	shape("to fine-tune", r.LargestFineTuned, fmt.Sprintf(", 16-bit, with LoRA rank %d", fineTuneRank))
+	baseBits := 16
+	if r.LargestFineTuned != nil && r.LargestFineTuned.Quantized {
+		baseBits = 8
+	}
+	shape("to fine-tune", r.LargestFineTuned, fmt.Sprintf(", held in %d bits, with LoRA rank %d", baseBits, fineTuneRank))
 
 	g := r.Generation
 	p.section(fmt.Sprintf("Generation on the CPU, estimated as bandwidth (%s) over model size", source(r.CPU.Source)))
@@ -36,7 +40,7 @@ func (r *Report) describeCapacity(p *page) {
 		fmt.Fprintf(&speeds, "%-10s", status.Figure(at.BillionSpeed))
 		fmt.Fprintf(&sizes, "%-10s", count(at.LargestParameters))
 	}
-	p.row("weights", "%s(swarm itself runs 32 and 16)", &bits)
+	p.row("weights", "%s(swarm generates from 32 and 16)", &bits)
 	p.row("speed", "%stokens/s with 1B parameters", &speeds)
 	p.row("largest", "%sparameters for %g tokens/s: %s, limited by %s", &sizes, g.WantedSpeed, humanize.Bytes(uint64(g.LargestBytes)), g.LimitedBy)
 }
@@ -45,7 +49,10 @@ func (f *Fit) describe(p *page, budget int64) {
 	p.section("Model " + f.Name)
 	p.row("parameters", "%s, of which %s are trained", count(f.Parameters), count(f.TrainedParameters))
 	needs := size(f.WorkerBytes)
-	if f.MappedBytes > 0 {
+	switch {
+	case f.Quantized:
+		needs += fmt.Sprintf(" (and maps %s of frozen weights, rounded to 8 bits)", size(f.MappedBytes))
+	case f.MappedBytes > 0:
 		needs += fmt.Sprintf(" (and maps %s of frozen weights)", size(f.MappedBytes))
 	}
 	switch {

@@ -128,10 +128,13 @@ func advise(h profile.Hardware, cpu roofline.Peaks, o Options) *Report {
 	}
 	if len(plan.TrainGPUs) > 0 {
 		r.Device = plan.TrainGPUs[0].Device
-		r.LargestOnGPU = largest(trained, func(s modelspec.Spec) (int64, bool) { return onGPU(s, plan) })
+		r.LargestOnGPU = largest(trained, func(s modelspec.Spec) need { return onGPU(s, plan) })
 	}
 	if plan.MemoryBudget > 0 {
-		fits := func(s modelspec.Spec) (int64, bool) { return onCPU(s, 1, plan) }
+		fits := func(s modelspec.Spec) need {
+			worker := onCPU(s, 1, plan)
+			return need{bytes: worker.Bytes + worker.Frozen, fits: worker.OK(), quantized: worker.Quantized}
+		}
 		r.LargestTrained, r.LargestFineTuned = largest(trained, fits), largest(fineTuned, fits)
 	}
 	if o.Model != nil {

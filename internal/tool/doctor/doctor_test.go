@@ -115,8 +115,9 @@ func TestLargestIsTheLastThatFits(t *testing.T) {
 			family func(int) (modelspec.Spec, error)
 		}{{r.LargestTrained, trained}, {r.LargestFineTuned, fineTuned}} {
 			for more, want := range []bool{true, false} {
+				least := modelspec.EngineOptions{Batch: 1, Threads: plan.Threads, MemoryBudget: 1, MayRound: true}
 				s, err := c.family(c.got.Heads + more)
-				if ok := err == nil && plan.Fits(s.WorkerMemoryWithin(1, plan.Threads, 1), frozenBytes(s)); ok != want {
+				if ok := err == nil && plan.Fits(s.WorkerMemory(least), s.FrozenBytes(true)); ok != want {
 					t.Errorf("with %d bytes free, %d heads more than %+v: fits is %t", free, more, c.got, ok)
 				}
 			}
@@ -143,7 +144,7 @@ func TestGeneration(t *testing.T) {
 func TestFit(t *testing.T) {
 	small := shape(t, job.Options{Model: "llama-small"})
 	f := advise(machine(8*gib), peaks, Options{Speed: 10, Model: small}).Model
-	if !f.Fits || f.BatchSize != 128 || f.WorkerBytes != small.WorkerMemory(128, 6) || f.GPU != nil {
+	if !f.Fits || f.BatchSize != 128 || f.WorkerBytes != small.WorkerMemory(modelspec.EngineOptions{Batch: 128, Threads: 6}) || f.GPU != nil {
 		t.Errorf("got %+v", f)
 	}
 	if want := 20e9 / float64(4*f.Parameters); math.Abs(f.Generation[0].TokensPerSecond-want) > 1e-6 {

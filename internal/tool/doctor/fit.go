@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"sort"
-
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/roofline"
 	"github.com/swarm/swarm/internal/job/modelspec"
@@ -23,7 +21,8 @@ type Fit struct {
 	Fits        bool  `json:"fits"`
 	BatchSize   int   `json:"batch_size"`
 	WorkerBytes int64 `json:"worker_memory_bytes"`
-	MappedBytes int64 `json:"mapped_bytes"` // frozen weights, besides
+	MappedBytes int64 `json:"mapped_bytes"`        // frozen weights, besides
+	Quantized   bool  `json:"quantized,omitempty"` // They fit only in 8 bits.
 
 	// FitsWithLoRA is set for a Llama that does not fit, but would with adapters.
 	FitsWithLoRA bool `json:"fits_with_lora,omitempty"`
@@ -42,21 +41,20 @@ type GPUFit struct {
 
 func fit(s modelspec.Spec, plan profile.Plan, cpu roofline.Peaks) *Fit {
 	layout := s.Layout()
-	batch := sort.Search(plan.Profile.Batch(), func(i int) bool {
-		_, ok := onCPU(s, i+1, plan)
-		return !ok
-	})
-	bytes, _ := onCPU(s, max(batch, 1), plan)
+	worker := onCPU(s, plan.Profile.Batch(), plan)
 	flops, _ := roofline.TrainingWork(s, 1)
 	rate := func(p roofline.Peaks) float64 { return p.GFLOPS * 1e9 * typicalEfficiency / flops }
 	f := &Fit{
 		Name: s.Name, Parameters: parameters(layout), TrainedParameters: int64(layout.Len(engine.Trained)),
-		Fits: batch > 0, BatchSize: batch, WorkerBytes: bytes - frozenBytes(s), MappedBytes: frozenBytes(s),
+		Fits: worker.OK(), WorkerBytes: worker.Bytes, MappedBytes: worker.Frozen, Quantized: worker.Quantized,
 		SamplesPerSecond: rate(cpu),
 	}
+	if f.Fits {
+		f.BatchSize = worker.Batch
+	}
 	if len(plan.TrainGPUs) > 0 {
-		f.GPU = new(GPUFit)
-		f.GPU.MemoryBytes, f.GPU.Fits = onGPU(s, plan)
+		n := onGPU(s, plan)
+		f.GPU = &GPUFit{Fits: n.fits, MemoryBytes: n.bytes}
 		if peaks := roofline.GPUPeaks(plan.TrainGPUs[0].Name); peaks.Source == roofline.Table {
 			f.GPU.SamplesPerSecond = rate(peaks)
 		}
@@ -68,7 +66,7 @@ func fit(s modelspec.Spec, plan profile.Plan, cpu roofline.Peaks) *Fit {
 	if adapted, err := fineTuned(1); err == nil && !f.Fits && s.Llama.LoRA == nil {
 		s.Llama = new(*s.Llama)
 		s.Llama.LoRA, s.Llama.FrozenDType = adapted.Llama.LoRA, adapted.Llama.FrozenDType
-		_, f.FitsWithLoRA = onCPU(s, 1, plan)
+		f.FitsWithLoRA = onCPU(s, 1, plan).OK()
 	}
 	return f
 }

@@ -83,7 +83,7 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 	}
 	defer data.Close()
 	batch := max(evalTokens/c.Context, 1)
-	if err := checkUlimits(f, c.Memory(batch, allCores(o.Threads)), "give a smaller --context or fewer --threads"); err != nil {
+	if err := checkUlimits(f, c.Memory(llama.Options{Batch: batch, Threads: allCores(o.Threads)}), "give a smaller --context or fewer --threads"); err != nil {
 		return Evaluation{}, err
 	}
 	e, err := llama.New(c, llama.Options{Threads: allCores(o.Threads), Batch: batch, Tensor: weights})

@@ -121,7 +121,7 @@ func (w workload) allValues() (n int64) {
 }
 
 func (w workload) canBeTimed(threads int, plan profile.Plan) bool {
-	bytes := w.spec.WorkerMemory(plan.Profile.Batch(), threads) + w.FrozenBytes + modelspec.LocalBytes*int64(w.Values)
+	bytes := w.spec.WorkerMemory(w.engineOptions(plan.Profile.Batch(), threads)) + w.FrozenBytes + modelspec.LocalBytes*int64(w.Values)
 	return 2*w.sampleOps+w.optimizerOps <= maxTimedOps && w.allValues() <= maxTimedValues && plan.Fits(bytes, 0)
 }
 
@@ -134,7 +134,9 @@ func (w workload) time(ctx context.Context, threads, batch int) (c simulate.Cost
 
 	frozen := make([]byte, w.FrozenBytes)
 	synthetic.FillFrozen(w.spec.Layout(), frozen)
-	e, err := w.spec.NewEngine(modelspec.EngineOptions{Threads: threads, Batch: batch, Frozen: frozen})
+	o := w.engineOptions(batch, threads)
+	o.Frozen = frozen
+	e, err := w.spec.NewEngine(o)
 	if err != nil {
 		return c, err
 	}

@@ -21,32 +21,21 @@ func (w workload) allot(c *crew, threads int, plan profile.Plan) {
 	if w.Plan.MayStepLocally() {
 		extra += modelspec.LocalBytes
 	}
-	m := &Memory{MappedBytes: w.FrozenBytes, BudgetBytes: plan.MemoryBudget}
-	m.BatchSize, m.Bytes, m.Fits = w.fit(c.machine.Batch, threads, plan, extra)
-	if !m.Fits {
+	o, room := w.engineOptions(c.machine.Batch, threads), modelspec.Room{Allocated: plan.MemoryBudget, WithMapped: plan.MappedBudget}
+	o.Quantized = w.mayRound && w.spec.FitsOnlyQuantized(o, room)
+	m, fit := &Memory{Quantized: o.Quantized, BudgetBytes: plan.MemoryBudget}, w.spec.Fit(o, room, extra)
+	if !fit.OK() {
 		if w.Plan.MayStepLocally() {
-			m.LocalStepsNeedBytes = m.Bytes
+			m.LocalStepsNeedBytes = fit.Bytes
 		}
-		m.BatchSize, m.Bytes, m.Fits = w.fit(c.machine.Batch, threads, plan, 0)
+		fit = w.spec.Fit(o, room, 0)
 	}
+	m.BatchSize, m.Bytes, m.MappedBytes, m.Fits = fit.Batch, fit.Bytes, fit.Frozen, fit.OK()
 	c.Memory, c.machine.Batch, c.machine.StepsLocally = m, m.BatchSize, m.LocalStepsNeedBytes == 0
 }
 
-// fit lowers a batch as a worker does, until its engine fits beside extra bytes for each
-// trained weight. It returns the memory that both take, less the mapped frozen weights.
-func (w workload) fit(batch, threads int, plan profile.Plan, extra int64) (fitted int, bytes int64, ok bool) {
-	extra *= int64(w.Values)
-	if plan.MemoryBudget == 0 {
-		return batch, w.spec.WorkerMemory(batch, threads) + extra, true
-	}
-	budget := max(min(plan.MemoryBudget+w.FrozenBytes, plan.MappedBudget)-extra, 1)
-	for {
-		engine := w.spec.WorkerMemoryWithin(batch, threads, budget)
-		if ok := engine+w.FrozenBytes <= budget; ok || batch == 1 {
-			return batch, engine + extra, ok
-		}
-		batch -= max(1, batch/8)
-	}
+func (w workload) engineOptions(batch, threads int) modelspec.EngineOptions {
+	return modelspec.EngineOptions{Threads: threads, Batch: batch, MayRound: w.mayRound}
 }
 
 // sizeCoordinator finds what the coordinator needs, as docs/how-it-works.md counts it.

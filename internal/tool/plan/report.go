@@ -139,8 +139,9 @@ type Memory struct {
 	// LocalStepsNeedBytes is 0 unless the job may take local steps, and they do not fit.
 	LocalStepsNeedBytes int64 `json:"local_steps_need_bytes,omitempty"`
 
-	MappedBytes int64 `json:"mapped_bytes"` // frozen weights, besides
-	BudgetBytes int64 `json:"budget_bytes"` // 0 is unknown, which a worker takes as no cap
+	MappedBytes int64 `json:"mapped_bytes"`        // frozen weights, besides
+	Quantized   bool  `json:"quantized,omitempty"` // They fit only in 8 bits.
+	BudgetBytes int64 `json:"budget_bytes"`        // 0 is unknown, which a worker takes as no cap
 }
 
 // Coordinator is what the coordinator takes, beside its data.

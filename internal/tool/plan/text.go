@@ -105,6 +105,9 @@ func (m *Memory) describe() string {
 	if m.MappedBytes > 0 {
 		takes += fmt.Sprintf(" and %s mapped from disk", size(m.MappedBytes))
 	}
+	if m.Quantized {
+		takes += " in 8 bits"
+	}
 	switch {
 	case m.BudgetBytes == 0:
 		return fmt.Sprintf("takes %s; its budget is unknown", takes)

@@ -25,6 +25,7 @@ type workload struct {
 	simulate.Job
 	spec     modelspec.Spec
 	feedback bool // Workers keep a residual.
+	mayRound bool
 
 	// These are zero for a script's model.
 	typical                 engine.Sample // one of about the mean length
@@ -35,7 +36,7 @@ type workload struct {
 func (p *planner) describeWork(c run.Config) error {
 	j, layout := c.Job, c.Job.Spec.Layout()
 	p.work = workload{
-		spec: j.Spec, feedback: c.Codecs.Feedback > 0,
+		spec: j.Spec, feedback: c.Codecs.Feedback > 0, mayRound: c.MayRound,
 		Job: simulate.Job{
 			Plan: c.Recipe.New(), Policy: c.Policy, Uplink: c.Codecs.Uplink, Downlink: c.Codecs.Downlink,
 			DefaultBatch: c.Recipe.Defaults.GlobalBatch, MinWorkers: p.Job.MinWorkers,

@@ -94,7 +94,7 @@ func (s *session) sizeBatches() error {
 	layout := s.Spec.Layout()
 	held := updateBytes*int64(layout.Len(engine.Trained)) + 4*int64(s.GlobalBatch*sample)
 	needs := func() error {
-		return s.needs(held+s.Spec.WorkerMemory(s.Batch, s.Threads), int64(layout.Len(engine.Frozen)),
+		return s.needs(held+s.Spec.WorkerMemory(modelspec.EngineOptions{Batch: s.Batch, Threads: s.Threads}), int64(layout.Len(engine.Frozen)),
 			"it holds the optimizer's state as well as a worker's, so choose a smaller model, --batch-size or --context, add --lora-rank")
 	}
 	if s.Batch > 0 {

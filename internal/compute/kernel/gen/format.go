@@ -27,16 +27,22 @@ func widen(k *builder, e element) {
 	})
 }
 
-// transpose works in squares of a vector's width, which divides rows and cols.
 func transpose(k *builder, e element) {
+	srcRow := k.compute(k.intArg("srcRow"), shifted, log2(e.size()))
+	transposeSquares(k, e, srcRow, func(_ int, from pointer) vec { return k.load(from) })
+}
+
+// transposeSquares works in squares of a vector's width, which divides rows and cols. Load
+// gives each row of a square in turn. Any other pointers move down the rows as src does.
+func transposeSquares(k *builder, e element, srcRow integer, load func(row int, from pointer) vec, others ...pointer) {
 	dst, src := k.pointer("dst"), k.pointer("src").as(e)
-	dstRow, srcRow := k.stride("dstRow", dst), k.stride("srcRow", src)
+	dstRow := k.stride("dstRow", dst)
 	k.repeat(k.compute(k.intArg("rows"), halved, log2(k.lanes)), func() {
 		to, corner := k.cursor(dst), k.cursor(src)
 		k.repeat(k.compute(k.intArg("cols"), halved, log2(k.lanes)), func() {
 			square, from := make([]vec, k.lanes), k.cursor(corner)
 			for i := range square {
-				square[i] = k.load(from)
+				square[i] = load(i, from)
 				k.advance(from, srcRow)
 			}
 			for _, column := range k.isa.transpose(k, square) {
@@ -46,7 +52,9 @@ func transpose(k *builder, e element) {
 			k.advance(corner, k.lanes*e.size())
 		})
 		k.advance(dst, 4*k.lanes)
-		k.advance(src, k.compute(srcRow, shifted, log2(k.lanes)))
+		for _, p := range append(others, src) {
+			k.advance(p, k.compute(srcRow, shifted, log2(k.lanes)))
+		}
 	})
 }
 

@@ -11,12 +11,13 @@ const (
 	half                     // IEEE binary16; stores round to nearest even
 	brainHalf                // bfloat16; loads only
 	unsigned16
+	signed16
 	unsigned8
 	signed8
 )
 
 func (e element) size() int {
-	return [...]int{word: 4, half: 2, brainHalf: 2, unsigned16: 2, unsigned8: 1, signed8: 1}[e]
+	return [...]int{word: 4, half: 2, brainHalf: 2, unsigned16: 2, signed16: 2, unsigned8: 1, signed8: 1}[e]
 }
 
 func log2(n int) int { return bits.TrailingZeros(uint(n)) }

@@ -5,12 +5,14 @@ var (
 	neonWiden = map[element][]vectorOp{
 		half:       {{neonName: "FCVTL", neon: 0x0E217800}},
 		unsigned16: {{neonName: "UXTL.4S", neon: 0x2F10A400}},
+		signed16:   {{neonName: "SXTL.4S", neon: 0x0F10A400}},
 		unsigned8:  {{neonName: "UXTL.8H", neon: 0x2F08A400}, {neonName: "UXTL.4S", neon: 0x2F10A400}},
 		signed8:    {{neonName: "SXTL.8H", neon: 0x0F08A400}, {neonName: "SXTL.4S", neon: 0x0F10A400}},
 	}
 	neonNarrow = map[element][]vectorOp{
 		half:       {{neonName: "FCVTN", neon: 0x0E216800}},
 		unsigned16: {{neonName: "XTN.4H", neon: 0x0E612800}},
+		signed16:   {{neonName: "XTN.4H", neon: 0x0E612800}},
 		unsigned8:  {{neonName: "XTN.4H", neon: 0x0E612800}, {neonName: "XTN.8B", neon: 0x0E212800}},
 		signed8:    {{neonName: "XTN.4H", neon: 0x0E612800}, {neonName: "XTN.8B", neon: 0x0E212800}},
 	}

@@ -11,7 +11,7 @@ func (x86) operand(at address) phrase {
 
 func (x x86) load(k *builder, at address, e element) vec {
 	name := map[element]string{
-		word: "VMOVUPS", half: "VCVTPH2PS", unsigned16: "VPMOVZXWD", unsigned8: "VPMOVZXBD", signed8: "VPMOVSXBD",
+		word: "VMOVUPS", half: "VCVTPH2PS", unsigned16: "VPMOVZXWD", signed16: "VPMOVSXWD", unsigned8: "VPMOVZXBD", signed8: "VPMOVSXBD",
 	}[e]
 	v, src := newVec(), x.operand(at)
 	switch {
@@ -32,7 +32,7 @@ func (x x86) load(k *builder, at address, e element) vec {
 
 func (x x86) store(k *builder, at address, e element, v vec) {
 	name := map[element]string{
-		word: "VMOVUPS", half: "VCVTPS2PH $0,", unsigned16: "VPMOVDW", unsigned8: "VPMOVDB", signed8: "VPMOVDB",
+		word: "VMOVUPS", half: "VCVTPS2PH $0,", unsigned16: "VPMOVDW", signed16: "VPMOVDW", unsigned8: "VPMOVDB", signed8: "VPMOVDB",
 	}[e]
 	switch dst := x.operand(at); {
 	case x.wide && k.inTail:
@@ -58,7 +58,7 @@ func (x86) storeLane(k *builder, dst phrase, e element, v vec) {
 // storeNarrow stands in for the narrowing stores that AVX2 lacks.
 func (x86) storeNarrow(k *builder, dst phrase, e element, v vec) {
 	sign, packed := "US", xmm(newVec())
-	if e == signed8 {
+	if e == signed8 || e == signed16 {
 		sign = "SS"
 	}
 	k.emit("VEXTRACTI128 $1, %s, %s", v, packed)

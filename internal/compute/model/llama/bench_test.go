@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/compute/model/nn"
 )
 
@@ -64,7 +65,7 @@ func BenchmarkStep(b *testing.B) {
 	}{{"llama-tiny", tiny, 32}, {"llama-small", small, 32}, {"llama-medium", medium, 4}} {
 		for _, threads := range []int{1, 2} {
 			b.Run(fmt.Sprintf("%s/threads=%d", m.name, threads), func(b *testing.B) {
-				benchmarkSteps(b, m.config, Options{Threads: threads, Batch: m.batch})
+				benchmarkSteps(b, m.config, Options{Threads: threads, Batch: m.batch, Rounded: kernel.RoundingPays()})
 			})
 		}
 	}
@@ -97,12 +98,18 @@ func BenchmarkLoRA(b *testing.B) {
 	for _, m := range published {
 		c := m.config
 		c.LoRA, c.FrozenDType = &LoRA{Rank: 8, Alpha: 16, Targets: Projections()}, engine.BF16
-		for _, threads := range []int{1, 2} {
-			b.Run(fmt.Sprintf("%s/threads=%d", m.name, threads), func(b *testing.B) {
-				frozen := randomFrozen(c)
-				benchmarkSteps(b, c, Options{Threads: threads, Batch: 1, Frozen: frozen})
-				b.ReportMetric(float64(int64(len(frozen))+c.Memory(1, threads))/1e6, "MB")
-			})
+		for _, precision := range []string{"float32", "auto", "8-bit"} {
+			for _, threads := range []int{1, 2} {
+				b.Run(fmt.Sprintf("%s/%s/threads=%d", m.name, precision, threads), func(b *testing.B) {
+					o := Options{Threads: threads, Batch: 1, Frozen: randomFrozen(c), Compact: precision != "float32"}
+					o.Rounded = o.Compact && kernel.RoundingPays()
+					if precision == "8-bit" {
+						o.Frozen, o.Quantized = quantizedBase(b, c, o.Frozen), true
+					}
+					benchmarkSteps(b, c, o)
+					b.ReportMetric(float64(int64(len(o.Frozen))+c.Memory(o))/1e6, "MB")
+				})
+			}
 		}
 	}
 }

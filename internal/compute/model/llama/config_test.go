@@ -86,8 +86,8 @@ func FuzzConfig(f *testing.F) {
 		if json.Unmarshal(data, &c) != nil || c.Validate() != nil {
 			return
 		}
-		memory := c.Memory(2, 2)
-		if least := c.MemoryWithin(2, 2, 1); least <= 0 || least > memory {
+		memory := c.Memory(Options{Batch: 2, Threads: 2})
+		if least := c.Memory(Options{Batch: 2, Threads: 2, MemoryBudget: 1}); least <= 0 || least > memory {
 			t.Fatalf("%d bytes with no budget, and %d at the least", memory, least)
 		}
 		if memory > 8<<20 || c.Layout().Len(engine.Frozen) > 8<<20 {

@@ -75,7 +75,7 @@ func (c Config) DecoderMemory(o DecoderOptions) int64 {
 // newCache returns a workspace with room for every layer's keys and values.
 func (c Config) newCache(arena *nn.Arena, o DecoderOptions) *workspace {
 	rows := min(o.MaxTokens, passRows)
-	w := c.newWorkspace(arena, rows, 1)
+	w := c.newWorkspace(arena, rows, 1, c.Vocab)
 	w.cached, w.angles, w.scratch = true, arena.Matrix(rows, c.HeadDim), c.newScratch(arena, o.Threads, o.MaxTokens)
 	for i := range w.layers {
 		a := &w.layers[i]

@@ -23,10 +23,14 @@ type Options struct {
 	// is faster on many CPUs. Evaluation stays in float32.
 	Rounded bool
 
-	// The frozen tensors are read in place: from Frozen, packed as Layout.Spans
-	// says, or else from Tensor, as in [NewDecoder].
-	Frozen []byte
-	Tensor func(name string) (data []byte, dtype engine.DType)
+	// Compact keeps activations for the backward pass in 8 or 16 bits, unless the model is small.
+	Compact bool
+
+	// The frozen tensors are read in place: from Tensor, as in [NewDecoder], or else from Frozen.
+	// That is packed as Layout.Spans says or, if Quantized, as [nn.Quantize] writes it.
+	Frozen    []byte
+	Quantized bool
+	Tensor    func(name string) (data []byte, dtype engine.DType)
 
 	Trace *optrace.Trace
 }
@@ -40,19 +44,14 @@ func New(cfg Config, o Options) (*Engine, error) {
 		return nil, err
 	}
 	layout := cfg.Layout()
-	plan := cfg.plan(layout, o.Batch, o.Threads, o.MemoryBudget)
-	plan.Rounded = o.Rounded
+	plan := cfg.plan(layout, o)
 	need := cfg.bytes(layout, plan)
 	if err := checkAddressable(need); err != nil {
 		return nil, err
 	}
-	source := nn.Source(o.Tensor)
-	if source == nil {
-		var err error
-		source, err = nn.Packed(layout, o.Frozen)
-		if err != nil {
-			return nil, err
-		}
+	source, err := o.source(layout)
+	if err != nil {
+		return nil, err
 	}
 	arena := nn.NewArena(need)
 	params, err := nn.NewParams(arena, layout, source)
@@ -62,6 +61,16 @@ func New(cfg Config, o Options) (*Engine, error) {
 	m := &trainer{cfg.newNetwork(arena, params, plan.Plan), cfg.newLanes(arena, plan)}
 	fillAngles(m.lanes[0].angles, cfg.frequencies(), 0)
 	return &Engine{nn.NewRunner(arena, m, params, plan.Plan, o.Trace)}, nil
+}
+
+func (o Options) source(layout engine.Layout) (nn.Source, error) {
+	switch {
+	case o.Tensor != nil:
+		return o.Tensor, nil
+	case o.Quantized:
+		return nn.Quantized(layout, o.Frozen)
+	}
+	return nn.Packed(layout, o.Frozen)
 }
 
 func checkAddressable(bytes int64) error {

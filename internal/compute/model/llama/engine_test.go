@@ -63,7 +63,7 @@ func TestResultDoesNotDependOnHowWorkIsDivided(t *testing.T) {
 				{Threads: 3, Batch: 1},                  // one lane of three
 				{Threads: 4, Batch: 2},                  // two lanes of two
 				{Threads: 2, Batch: 8, MemoryBudget: 1}, // recomputed, in small pieces
-				{Threads: 1, Batch: 8, MemoryBudget: int64(len(f.frozen)) + c.MemoryWithin(8, 1, 1) + 150_000},
+				{Threads: 1, Batch: 8, MemoryBudget: int64(len(f.frozen)) + c.Memory(Options{Batch: 8, MemoryBudget: 1}) + 150_000},
 			} {
 				what := fmt.Sprintf("%s on %d threads, batch %d, budget %d", name, o.Threads, o.Batch, o.MemoryBudget)
 				e := f.engine(t, o)
@@ -212,14 +212,15 @@ func TestMemoryPredictsTheHeap(t *testing.T) {
 	}
 	for _, c := range []Config{tiny, small, small.withLoRA(engine.BF16, Projections()...)} {
 		frozen := make([]byte, c.Layout().Len(engine.Frozen))
-		roomy := c.Memory(8, 2)
+		roomy := c.Memory(Options{Threads: 2, Batch: 8})
 		for _, budget := range []int64{0, int64(len(frozen)) + roomy*2/3} {
 			before := heap()
-			e, err := New(c, Options{Threads: 2, Batch: 8, MemoryBudget: budget, Frozen: frozen})
+			o := Options{Threads: 2, Batch: 8, MemoryBudget: budget, Rounded: true, Compact: budget > 0, Frozen: frozen}
+			e, err := New(c, o)
 			if err != nil {
 				t.Fatal(err)
 			}
-			predicted := c.MemoryWithin(8, 2, budget)
+			predicted := c.Memory(o)
 			expectLoss(t, "memory", float64(predicted), float64(heap()-before), 0.1)
 			if budget > 0 && predicted > roomy*2/3 {
 				t.Errorf("%d bytes under a budget for %d", predicted, roomy*2/3)

@@ -1,6 +1,7 @@
 package llama
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/model/nn"
 )
 
 // awkward has every option, and no size that a vector divides.
@@ -88,13 +90,24 @@ func encode(values []float32, dtype engine.DType) (data []byte) {
 
 func (f *fixture) engine(t testing.TB, o Options) *Engine {
 	t.Helper()
-	o.Frozen = f.frozen
+	if o.Frozen = f.frozen; o.Quantized {
+		o.Frozen = quantizedBase(t, f.Config, f.frozen)
+	}
 	e, err := New(f.Config, o)
 	if err != nil {
 		t.Fatal(err)
 	}
 	copy(e.State().Weights, f.weights)
 	return e
+}
+
+func quantizedBase(t testing.TB, c Config, frozen []byte) []byte {
+	t.Helper()
+	var base bytes.Buffer
+	if err := nn.Quantize(&base, bytes.NewReader(frozen), c.Layout()); err != nil || int64(base.Len()) != nn.QuantizedLen(c.Layout()) {
+		t.Fatalf("quantizing gave %d bytes and %v", base.Len(), err)
+	}
+	return base.Bytes()
 }
 
 // run does a task on the whole batch, on whatever weights e has now.

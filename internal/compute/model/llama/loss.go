@@ -34,28 +34,34 @@ func (n *network) loss(t *nn.Thread, w *workspace) {
 
 // score takes one piece from w.normed through the head, and back into w.dNormed.
 func (n *network) score(t *nn.Thread, w *workspace, targets []target) {
-	picked, logits := w.picked.Top(len(targets)), w.logits.Top(len(targets))
 	start, end := t.Share(len(targets))
 	for i := start; i < end; i++ {
-		copy(picked.Row(i), w.normed.Row(targets[i].row))
+		copy(w.picked.Row(i), w.normed.Row(targets[i].row))
 	}
 	t.Sync()
-	n.head.Forward(t, logits, picked, kernel.Set)
+	if n.scoresInChunks() {
+		n.scoreInChunks(t, w, targets)
+	} else {
+		n.scoreWhole(t, w, targets)
+	}
+	for i := start; i < end && t.Train; i++ {
+		copy(w.dNormed.Row(targets[i].row), w.dPicked.Row(i))
+	}
+	t.Sync()
+}
 
-	for i := start; i < end; i++ {
+// scoreWhole adds the loss of w.picked to the totals and, in training, sets w.dPicked.
+func (n *network) scoreWhole(t *nn.Thread, w *workspace, targets []target) {
+	picked, logits := w.picked.Top(len(targets)), w.logits.Top(len(targets))
+	n.head.Forward(t, logits, picked, kernel.Set)
+	for i, end := t.Share(len(targets)); i < end; i++ {
 		t.Totals.Loss += kernel.CrossEntropy(logits.Row(i), targets[i].token)
 		t.Totals.Terms++
 	}
 	t.Sync()
 	t.Count(logits.Rows, logits.Cols, kernel.SoftmaxFLOPs, 2)
 	t.Lap("cross-entropy", optrace.NoLayer, optrace.Loss)
-	if !t.Train {
-		return
+	if t.Train {
+		n.head.Backward(t, w.dPicked.Top(len(targets)), logits, picked, kernel.Set)
 	}
-
-	n.head.Backward(t, w.dPicked.Top(len(targets)), logits, picked, kernel.Set)
-	for i := start; i < end; i++ {
-		copy(w.dNormed.Row(targets[i].row), w.dPicked.Row(i))
-	}
-	t.Sync()
 }

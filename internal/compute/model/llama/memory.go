@@ -20,31 +20,32 @@ const (
 // A plan fixes how much memory an engine takes.
 type plan struct {
 	nn.Plan
-	piece      int // rows of logits
-	recomputed int // layers whose forward pass is repeated in the backward pass
+	piece      int  // rows of logits
+	recomputed int  // layers whose forward pass is repeated in the backward pass
+	stashes    bool // Activations wait for the backward pass as integers.
 }
 
-// Memory returns the bytes that an engine with these options and no budget
-// holds. Mapped frozen weights are not included.
-func (c Config) Memory(batch, threads int) int64 { return c.MemoryWithin(batch, threads, 0) }
-
-// MemoryWithin is Memory under [Options.MemoryBudget]. A budget of 1 gives the
-// least that an engine can work in.
-func (c Config) MemoryWithin(batch, threads int, budget int64) int64 {
+// Memory returns the bytes that an engine with these options holds, less its frozen
+// weights. A budget of 1 gives the least that it can work in.
+func (c Config) Memory(o Options) int64 {
 	layout := c.Layout()
-	return c.bytes(layout, c.plan(layout, batch, threads, budget))
+	return c.bytes(layout, c.plan(layout, o))
 }
 
 // plan returns the fastest plan that fits the budget, or else the smallest.
 // It gives up first what costs the least speed.
-func (c Config) plan(layout engine.Layout, batch, threads int, budget int64) plan {
+func (c Config) plan(layout engine.Layout, o Options) plan {
 	resized := func(lanes, rows int) plan {
-		p := plan{Plan: nn.NewPlan(layout, threads, lanes, batch, c.Context, rows)}
-		p.piece = min(p.PassRows, max(pieceRows, pieceFloats/c.Vocab))
+		p := plan{Plan: nn.NewPlan(layout, o.Threads, lanes, o.Batch, c.Context, rows)}
+		p.Rounded, p.stashes = o.Rounded, o.Compact && !p.Pack
+		p.piece = min(p.PassRows, max(pieceRows, pieceFloats/c.logitsAtOnce()))
 		return p
 	}
-	p, frozen := resized(threads, passRows), int64(layout.Len(engine.Frozen))
-	tooLarge := func() bool { return budget > 0 && frozen+c.bytes(layout, p) > budget }
+	p, frozen := resized(o.Threads, passRows), int64(layout.Len(engine.Frozen))
+	if o.Quantized {
+		frozen = nn.QuantizedLen(layout)
+	}
+	tooLarge := func() bool { return o.MemoryBudget > 0 && frozen+c.bytes(layout, p) > o.MemoryBudget }
 
 	for tooLarge() && p.Lanes > 1 {
 		p = resized(p.Lanes/2, passRows)
@@ -53,7 +54,7 @@ func (c Config) plan(layout engine.Layout, batch, threads int, budget int64) pla
 		p = resized(1, passRows/2)
 	}
 	if tooLarge() {
-		p.Pack = false
+		p.Pack, p.stashes = false, o.Compact
 	}
 	for step := (c.Layers + 15) / 16; tooLarge() && p.recomputed < c.Layers-1; {
 		p.recomputed = min(p.recomputed+step, c.Layers-1)
@@ -62,6 +63,14 @@ func (c Config) plan(layout engine.Layout, batch, threads int, budget int64) pla
 		p.piece = max(p.piece/2, minPieceRows)
 	}
 	return p
+}
+
+// logitsAtOnce returns how many of a row's logits the loss holds.
+func (c Config) logitsAtOnce() int {
+	if c.scoresInChunks() {
+		return chunkTokens
+	}
+	return c.Vocab
 }
 
 func (c Config) bytes(layout engine.Layout, p plan) int64 {
@@ -80,10 +89,13 @@ func (c Config) newLanes(arena *nn.Arena, p plan) []*workspace {
 	angles, scratch := arena.Matrix(c.Context, c.HeadDim), c.newScratch(arena, p.Threads, c.Context)
 	lanes := make([]*workspace, p.Lanes)
 	for i := range lanes {
-		w := c.newWorkspace(arena, p.PassRows, p.piece)
+		w := c.newWorkspace(arena, p.PassRows, p.piece, c.logitsAtOnce())
 		w.angles, w.scratch = angles, scratch
+		if c.scoresInChunks() && !arena.Dry {
+			w.tallies = make([]tally, p.piece)
+		}
 		if !c.Inference {
-			c.addBackward(arena, w, p.recomputed)
+			c.addBackward(arena, w, p)
 		}
 		lanes[i] = w
 	}

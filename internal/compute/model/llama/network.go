@@ -59,6 +59,9 @@ func (n *network) forward(t *nn.Thread, w *workspace) {
 			a = &w.layers[0] // nothing is kept, so stay in the same cache lines
 		}
 		n.blocks[layer].forward(t, w, a)
+		if t.Train && layer < len(w.stashes) {
+			w.stashes[layer].save(t, len(w.tokens), layer)
+		}
 	}
 }
 
@@ -66,6 +69,9 @@ func (n *network) forward(t *nn.Thread, w *workspace) {
 func (n *network) backward(t *nn.Thread, w *workspace) {
 	for layer := n.Layers - 1; layer >= 0; layer-- {
 		b, a := &n.blocks[layer], &w.layers[layer]
+		if layer < len(w.stashes) {
+			w.stashes[layer].restore(t, len(w.tokens), layer)
+		}
 		if layer < w.recomputed {
 			b.recompute(t, w, a)
 		}

@@ -16,8 +16,9 @@ type workspace struct {
 	past      int // keys and values that are there from earlier passes
 
 	layers     []activations
-	recomputed int  // the first layers, whose activations the next one overwrites
-	cached     bool // each layer has its own keys and values, which outlive a pass
+	stashes    []stash // for all layers but the last, or for none
+	recomputed int     // the first layers, whose activations the next one overwrites
+	cached     bool    // each layer has its own keys and values, which outlive a pass
 
 	stream, normed   kernel.Matrix // (rows, width)
 	dStream, dNormed kernel.Matrix
@@ -27,7 +28,9 @@ type workspace struct {
 
 	// One piece of the loss.
 	picked, dPicked kernel.Matrix // (piece, width)
-	logits          kernel.Matrix // (piece, vocab)
+	logits          kernel.Matrix // (piece, the vocabulary or a chunk of it)
+	dChunk          kernel.Matrix // (piece, width): one chunk's part of dPicked
+	tallies         []tally       // by row, if the head works in chunks
 
 	// Shared by all lanes.
 	angles  kernel.Matrix      // (positions, head size)
@@ -63,10 +66,10 @@ func (c Config) newActivations(arena *nn.Arena, rows int) activations {
 
 // newWorkspace returns what a forward pass needs, with one set of activations
 // for all layers.
-func (c Config) newWorkspace(arena *nn.Arena, rows, piece int) *workspace {
+func (c Config) newWorkspace(arena *nn.Arena, rows, piece, logits int) *workspace {
 	w := &workspace{
 		stream: arena.Matrix(rows, c.Width), normed: arena.Matrix(rows, c.Width), hidden: arena.Matrix(rows, c.FeedForward),
-		picked: arena.Matrix(piece, c.Width), logits: arena.Matrix(piece, c.Vocab),
+		picked: arena.Matrix(piece, c.Width), logits: arena.Matrix(piece, logits),
 	}
 	shared := c.newActivations(arena, rows)
 	for range c.Layers {
@@ -77,16 +80,26 @@ func (c Config) newWorkspace(arena *nn.Arena, rows, piece int) *workspace {
 
 // addBackward adds what training needs. The recomputed layers, fewer than all,
 // keep only their input and share the rest with the layer after them.
-func (c Config) addBackward(arena *nn.Arena, w *workspace, recomputed int) {
+func (c Config) addBackward(arena *nn.Arena, w *workspace, p plan) {
 	like := func(m kernel.Matrix) kernel.Matrix { return arena.Matrix(m.Rows, m.Cols) }
 	a := w.layers[0]
 	w.dStream, w.dNormed, w.dPicked = like(w.stream), like(w.normed), like(w.picked)
 	w.dMixed, w.dq, w.dk, w.dv = like(a.mixed), like(a.q), like(a.k), like(a.v)
-	w.recomputed = recomputed
+	if c.scoresInChunks() {
+		w.dChunk = like(w.picked)
+	}
+	w.recomputed = p.recomputed
 	for layer := 1; layer < c.Layers; layer++ {
-		if layer <= recomputed {
+		if p.stashes {
+			w.stashes = append(w.stashes, newStash(arena, &a, layer-1 < p.recomputed))
+		}
+		switch {
+		case p.stashes && layer > p.recomputed:
+			w.layers[layer].softmax = like(a.softmax)
+		case p.stashes:
+		case layer <= p.recomputed:
 			w.layers[layer].input = like(a.input)
-		} else {
+		default:
 			w.layers[layer] = c.newActivations(arena, w.stream.Rows)
 		}
 	}

@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/swarm/swarm/internal/compute/kernel"
+import (
+	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/raw"
+)
 
 // An Arena allocates an engine's buffers and counts them. A dry one only
 // counts, so that the code that builds an engine also predicts its memory. The
@@ -23,6 +26,9 @@ func NewArena(bytes int64) *Arena {
 
 // Floats returns n zeros that start on a cache line.
 func (a *Arena) Floats(n int) []float32 { return a.take(int64(n)) }
+
+// Data returns at least n bytes that start on a cache line.
+func (a *Arena) Data(n int64) []byte { return raw.Bytes(a.take((n + 3) / 4)) }
 
 // Matrix returns zeros whose rows are padded to whole vectors.
 func (a *Arena) Matrix(rows, cols int) kernel.Matrix {

@@ -51,6 +51,20 @@ func (l *Linear) Forward(t *Thread, y, x kernel.Matrix, mode kernel.Mode) {
 	t.Lap(l.forward, l.layer, optrace.MatMul)
 }
 
+// ForwardPart sets y to the outputs from first on, for a layer with no bias or adapter.
+func (l *Linear) ForwardPart(t *Thread, y, x kernel.Matrix, first int) {
+	part := l.Weight.Matrix.Slice(first, first+y.Cols).T()
+	t.multiply(y, x, &part, kernel.Set)
+	t.Lap(l.forward, l.layer, optrace.MatMul)
+}
+
+// BackwardPart sets dx to what comes from the outputs that ForwardPart gave.
+func (l *Linear) BackwardPart(t *Thread, dx, dy kernel.Matrix, first int) {
+	part := l.Weight.Matrix.Slice(first, first+dy.Cols)
+	t.multiply(dx, dy, &part, kernel.Set)
+	t.Lap(l.input, l.layer, optrace.MatMul)
+}
+
 // Backward is BackwardInput and then BackwardParams.
 func (l *Linear) Backward(t *Thread, dx, dy, x kernel.Matrix, mode kernel.Mode) {
 	l.BackwardInput(t, dx, dy, mode)

@@ -37,8 +37,8 @@ type Source func(name string) (data []byte, dtype engine.DType)
 
 // Packed returns the Source for frozen tensors laid out as layout.Spans says.
 func Packed(layout engine.Layout, frozen []byte) (Source, error) {
-	if want := layout.Len(engine.Frozen); len(frozen) < want {
-		return nil, fmt.Errorf("the frozen weights have %d bytes; the model needs %d", len(frozen), want)
+	if err := checkLen(frozen, int64(layout.Len(engine.Frozen))); err != nil {
+		return nil, err
 	}
 	spans, index := layout.Spans(), make(map[string]int)
 	for i, t := range layout {
@@ -48,6 +48,13 @@ func Packed(layout engine.Layout, frozen []byte) (Source, error) {
 		i := index[name]
 		return frozen[spans[i].Start:spans[i].End], layout[i].DType
 	}, nil
+}
+
+func checkLen(frozen []byte, want int64) error {
+	if int64(len(frozen)) < want {
+		return fmt.Errorf("the frozen weights have %d bytes; the model needs %d", len(frozen), want)
+	}
+	return nil
 }
 
 // Params holds a model's tensors.
@@ -99,7 +106,7 @@ func NewParams(arena *Arena, layout engine.Layout, source Source) (*Params, erro
 
 func names(t engine.Tensor) []string { return append([]string{t.Name}, t.Ties...) }
 
-var formats = map[engine.DType]kernel.Format{engine.F32: kernel.F32, engine.F16: kernel.F16, engine.BF16: kernel.BF16}
+var formats = map[engine.DType]kernel.Format{engine.F32: kernel.F32, engine.F16: kernel.F16, engine.BF16: kernel.BF16, q8: kernel.Q8}
 
 func (source Source) find(t engine.Tensor) ([]byte, kernel.Format, error) {
 	for _, name := range names(t) {
@@ -111,7 +118,7 @@ func (source Source) find(t engine.Tensor) ([]byte, kernel.Format, error) {
 		if !ok {
 			return nil, 0, fmt.Errorf("tensor %q has type %.20q; convert the model to F32, F16 or BF16", name, dtype)
 		}
-		if len(data)%dtype.Size() != 0 || len(data)/dtype.Size() != t.Len() {
+		if cols := t.Shape[len(t.Shape)-1]; int64(len(data)) != int64(t.Len()/cols)*int64(format.RowBytes(cols)) {
 			return nil, 0, fmt.Errorf("tensor %q has %d bytes of %s, but the model's configuration gives it the shape %v", name, len(data), dtype, t.Shape)
 		}
 		return data, format, nil

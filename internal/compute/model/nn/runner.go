@@ -84,7 +84,11 @@ func NewRunner(arena *Arena, model Model, params *Params, plan Plan, trace *optr
 
 // Describe implements [engine.Engine].
 func (r *Runner) Describe() engine.Description {
-	return engine.Description{Layout: r.params.Layout, Device: "cpu (" + kernel.Name() + ")"}
+	how := kernel.Name()
+	if r.plan.Rounded {
+		how += ", 16-bit"
+	}
+	return engine.Description{Layout: r.params.Layout, Device: "cpu (" + how + ")"}
 }
 
 // State implements [engine.Engine].
