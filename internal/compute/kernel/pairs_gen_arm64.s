@@ -29,10 +29,37 @@ loop2:
 	VMOV V0.B16, V5.B16
 	MOVD $0, R5
 	MOVD R0, R6
-	AND $-4, R6
+	AND $-16, R6
 	CMP R6, R5
 	BGE done3
 loop4:
+	ADD R5<<2, R1, R7
+	ADD R5<<2, R4, R8
+	FMOVQ 0(R7), F6
+	FMOVQ 16(R7), F7
+	FMOVQ 32(R7), F8
+	FMOVQ 48(R7), F9
+	VFMLA V6.S4, V6.S4, V4.S4
+	VFMLA V7.S4, V7.S4, V4.S4
+	VFMLA V8.S4, V8.S4, V4.S4
+	VFMLA V9.S4, V9.S4, V4.S4
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	FMOVQ 32(R8), F8
+	FMOVQ 48(R8), F9
+	VFMLA V6.S4, V6.S4, V5.S4
+	VFMLA V7.S4, V7.S4, V5.S4
+	VFMLA V8.S4, V8.S4, V5.S4
+	VFMLA V9.S4, V9.S4, V5.S4
+	ADD $16, R5
+	CMP R6, R5
+	BLT loop4
+done3:
+	MOVD R0, R6
+	AND $-4, R6
+	CMP R6, R5
+	BGE done5
+loop6:
 	ADD R5<<2, R1, R7
 	FMOVQ 0(R7), F6
 	VFMLA V6.S4, V6.S4, V4.S4
@@ -41,11 +68,11 @@ loop4:
 	VFMLA V6.S4, V6.S4, V5.S4
 	ADD $4, R5
 	CMP R6, R5
-	BLT loop4
-done3:
+	BLT loop6
+done5:
 	CMP R0, R5
-	BGE done5
-loop6:
+	BGE done7
+loop8:
 	ADD R5<<2, R1, R6
 	FMOVS 0(R6), F6
 	VMOV V4.B16, V7.B16
@@ -58,8 +85,8 @@ loop6:
 	VMOV V7.S[0], V5.S[0]
 	ADD $1, R5
 	CMP R0, R5
-	BLT loop6
-done5:
+	BLT loop8
+done7:
 	WORD $0x4e25d484 // FADD V4 V4 V5
 	VEXT $8, V4.B16, V4.B16, V5.B16
 	WORD $0x4e25d484 // FADD V4 V4 V5
@@ -82,10 +109,45 @@ done1:
 	ADD R3, R4
 	MOVD $0, R3
 	MOVD R2, R5
+	AND $-16, R5
+	CMP R5, R3
+	BGE done9
+loop10:
+	ADD R3<<2, R1, R6
+	ADD R3<<2, R4, R7
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F4
+	FMOVQ 32(R6), F5
+	FMOVQ 48(R6), F6
+	WORD $0x6ea1f800 // FSQRT V0 V0
+	WORD $0x6ea1f884 // FSQRT V4 V4
+	WORD $0x6ea1f8a5 // FSQRT V5 V5
+	WORD $0x6ea1f8c6 // FSQRT V6 V6
+	WORD $0x6e21dc00 // FMUL V0 V0 V1
+	WORD $0x6e21dc84 // FMUL V4 V4 V1
+	WORD $0x6e21dca5 // FMUL V5 V5 V1
+	WORD $0x6e21dcc6 // FMUL V6 V6 V1
+	FMOVQ F0, 0(R7)
+	FMOVQ F4, 16(R7)
+	FMOVQ F5, 32(R7)
+	FMOVQ F6, 48(R7)
+	WORD $0x6e20fc40 // FDIV V0 V2 V0
+	WORD $0x6e24fc44 // FDIV V4 V2 V4
+	WORD $0x6e25fc45 // FDIV V5 V2 V5
+	WORD $0x6e26fc46 // FDIV V6 V2 V6
+	FMOVQ F0, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 48(R6)
+	ADD $16, R3
+	CMP R5, R3
+	BLT loop10
+done9:
+	MOVD R2, R5
 	AND $-4, R5
 	CMP R5, R3
-	BGE done7
-loop8:
+	BGE done11
+loop12:
 	ADD R3<<2, R1, R6
 	FMOVQ 0(R6), F0
 	WORD $0x6ea1f800 // FSQRT V0 V0
@@ -97,11 +159,11 @@ loop8:
 	FMOVQ F0, 0(R6)
 	ADD $4, R3
 	CMP R5, R3
-	BLT loop8
-done7:
+	BLT loop12
+done11:
 	CMP R2, R3
-	BGE done9
-loop10:
+	BGE done13
+loop14:
 	ADD R3<<2, R1, R5
 	FMOVS 0(R5), F0
 	WORD $0x6ea1f800 // FSQRT V0 V0
@@ -113,8 +175,8 @@ loop10:
 	FMOVS F0, 0(R5)
 	ADD $1, R3
 	CMP R2, R3
-	BLT loop10
-done9:
+	BLT loop14
+done13:
 	MOVD dst_base+0(FP), R1
 	MOVD x_base+24(FP), R2
 	MOVD scales_base+48(FP), R3
@@ -124,15 +186,59 @@ done9:
 	ADD R5, R6
 	MOVD rows+72(FP), R5
 	CMP $0, R5
-	BLE done11
-loop12:
+	BLE done15
+loop16:
 	VLD1R (R3), [V0.S4]
 	MOVD $0, R7
 	MOVD R0, R8
+	AND $-16, R8
+	CMP R8, R7
+	BGE done17
+loop18:
+	ADD R7<<2, R2, R9
+	ADD R7<<2, R6, R10
+	ADD R7<<2, R1, R11
+	FMOVQ 0(R9), F1
+	FMOVQ 16(R9), F2
+	FMOVQ 32(R9), F4
+	FMOVQ 48(R9), F5
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	FMOVQ 32(R10), F8
+	FMOVQ 48(R10), F9
+	VMOV V3.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V3.B16, V12.B16
+	VMOV V3.B16, V13.B16
+	VFMLA V0.S4, V1.S4, V10.S4
+	VFMLA V0.S4, V2.S4, V11.S4
+	VFMLA V0.S4, V4.S4, V12.S4
+	VFMLA V0.S4, V5.S4, V13.S4
+	VMOV V3.B16, V1.B16
+	VMOV V3.B16, V2.B16
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VFMLA V0.S4, V6.S4, V1.S4
+	VFMLA V0.S4, V7.S4, V2.S4
+	VFMLA V0.S4, V8.S4, V4.S4
+	VFMLA V0.S4, V9.S4, V5.S4
+	WORD $0x4e412941 // TRN1.8H V1 V10 V1
+	WORD $0x4e422962 // TRN1.8H V2 V11 V2
+	WORD $0x4e442984 // TRN1.8H V4 V12 V4
+	WORD $0x4e4529a5 // TRN1.8H V5 V13 V5
+	FMOVQ F1, 0(R11)
+	FMOVQ F2, 16(R11)
+	FMOVQ F4, 32(R11)
+	FMOVQ F5, 48(R11)
+	ADD $16, R7
+	CMP R8, R7
+	BLT loop18
+done17:
+	MOVD R0, R8
 	AND $-4, R8
 	CMP R8, R7
-	BGE done13
-loop14:
+	BGE done19
+loop20:
 	ADD R7<<2, R2, R9
 	FMOVQ 0(R9), F1
 	ADD R7<<2, R6, R9
@@ -146,11 +252,11 @@ loop14:
 	FMOVQ F1, 0(R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLT loop14
-done13:
+	BLT loop20
+done19:
 	CMP R0, R7
-	BGE done15
-loop16:
+	BGE done21
+loop22:
 	ADD R7<<2, R2, R8
 	FMOVS 0(R8), F1
 	ADD R7<<2, R6, R8
@@ -164,8 +270,8 @@ loop16:
 	FMOVS F1, 0(R8)
 	ADD $1, R7
 	CMP R0, R7
-	BLT loop16
-done15:
+	BLT loop22
+done21:
 	VLD1R (R4), [V0.S4]
 	ADD R0<<2, R1, R7
 	FMOVS F0, 0(R7)
@@ -179,8 +285,8 @@ done15:
 	ADD R7, R2
 	ADD R7, R6
 	SUBS $1, R5
-	BGT loop12
-done11:
+	BGT loop16
+done15:
 	RET
 
 // func roundColumnsNEON(dst, x []float32, cols, half, dstRow, stride int)

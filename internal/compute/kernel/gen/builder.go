@@ -18,6 +18,10 @@ type shape struct {
 	vectors    int // registers
 	vectorName string
 	integers   []string
+
+	// braid is how many vectors a loop works on at once, with their instructions
+	// taking turns. A core that runs in order would otherwise wait for each result.
+	braid int
 }
 
 // An instructionSet spells the portable machine's primitives.
@@ -48,9 +52,8 @@ type instructionSet interface {
 	apply(k *builder, op vectorOp, dst, a, b vec) // b is nil for a unary op
 	shift(k *builder, op vectorOp, a vec, bits int) vec
 	addProduct(k *builder, sum, a, b vec)
-	// addScaled adds the word at an address times each of strip to each of sums.
-	addScaled(k *builder, sums, strip []vec, at address)
-	// addPairs is addScaled for words of two 16-bit integers: it adds both products to a 32-bit sum.
+	// addPairs multiplies the word at an address by each of strip, as pairs of 16-bit
+	// integers, and adds both products to each of sums.
 	addPairs(k *builder, sums, strip []vec, at address)
 	joinHalves(k *builder, low, high vec) vec    // puts the low 16 bits of two words side by side
 	swap(k *builder, v vec, lanes int) vec       // exchanges neighbouring groups of lanes
@@ -80,14 +83,20 @@ type builder struct {
 	skip     int
 	inTail   bool
 	deferred []func()
+
+	// Inside a braided turn, the lines that go before all its vectors, and the sums that they hold.
+	shared []operand
+	bases  map[address]integer
 }
 
 // assemble returns the routine's source for one instruction set.
 func assemble(r routine, isa instructionSet) string {
-	k := &builder{shape: isa.shape(), isa: isa, routine: r, constants: make(map[uint32]vec)}
-	r.body(k)
-	isa.ret(k)
-	code, err := k.allocate(k.shape)
+	s := isa.shape()
+	k, code, err := build(r, isa, s)
+	for err != nil && s.braid > 1 { // Fewer vectors at once take fewer registers.
+		s.braid /= 2
+		k, code, err = build(r, isa, s)
+	}
 	if err != nil {
 		panic(fmt.Sprintf("%s: %v", k.symbol(), err))
 	}
@@ -101,6 +110,14 @@ func assemble(r routine, isa instructionSet) string {
 		fmt.Fprintf(&out, "GLOBL %s<>(SB), RODATA|NOPTR, $%d\n", k.symbol(), 4*len(k.pool))
 	}
 	return out.String()
+}
+
+func build(r routine, isa instructionSet, s shape) (k *builder, code string, err error) {
+	k = &builder{shape: s, isa: isa, routine: r, constants: make(map[uint32]vec)}
+	r.body(k)
+	isa.ret(k)
+	code, err = k.allocate(s)
+	return k, code, err
 }
 
 func (k *builder) symbol() string { return k.routine.name + k.name }

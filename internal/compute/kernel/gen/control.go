@@ -86,6 +86,8 @@ func (k *builder) each(n integer, body func()) {
 	k.index = k.integer(0)
 	if k.routine.codec {
 		k.turns(n, codecUnroll, body)
+	} else {
+		k.braidedTurns(n, body)
 	}
 	k.turns(n, 1, body)
 	k.inTail = true
@@ -110,6 +112,40 @@ func (k *builder) turn(vectors int, body func()) {
 		f()
 	}
 	k.skip, k.deferred = 0, nil
+}
+
+// braidedTurns is turns for a body whose vectors do not depend on each other.
+// The index must be a multiple of a turn's length.
+func (k *builder) braidedTurns(n integer, body func()) {
+	if k.braid == 1 {
+		return
+	}
+	whole := k.compute(n, masked, -k.braid*k.lanes)
+	k.unless(k.index, atLeast, whole, func() {
+		k.countUp(whole, k.braid*k.lanes, func() { k.braidedTurn(body) })
+	})
+}
+
+func (k *builder) braidedTurn(body func()) {
+	k.bases = make(map[address]integer)
+	strands, longest, labels := make([][]operand, k.braid), 0, k.labels
+	for i := range strands {
+		k.skip = i * k.lanes
+		strands[i] = k.capture(body)
+		longest = max(longest, len(strands[i]))
+	}
+	if k.labels != labels {
+		panic(k.symbol() + ": a body that jumps cannot be braided")
+	}
+	k.lines = append(k.lines, k.shared...)
+	for left := longest; left > 0; left-- { // Strands end together, since the first begins with prefetches.
+		for _, strand := range strands {
+			if left <= len(strand) {
+				k.lines = append(k.lines, strand[len(strand)-left])
+			}
+		}
+	}
+	k.skip, k.shared, k.bases = 0, nil, nil
 }
 
 // atTurnEnd puts f off until each's turn has been through all its vectors.

@@ -90,6 +90,10 @@ func (s *sweep) tile(rows, unroll int) {
 
 // steps adds the outer products of n columns of a with n rows of b.
 func (s *sweep) steps(n int) {
+	if _, ok := s.isa.(neon); ok && !s.routine.pairs {
+		s.stepsByLane(n)
+		return
+	}
 	for step := range n {
 		strip := make([]vec, s.width)
 		for j := range strip {
@@ -98,14 +102,15 @@ func (s *sweep) steps(n int) {
 		for i, sums := range s.sums {
 			if s.routine.pairs {
 				s.isa.addPairs(s.builder, sums, strip, s.factor(i, step).address)
-			} else {
-				s.isa.addScaled(s.builder, sums, strip, s.factor(i, step).address)
+				continue
+			}
+			factor := s.broadcast(s.factor(i, step))
+			for j, sum := range sums {
+				s.isa.addProduct(s.builder, sum, factor, strip[j])
 			}
 		}
 		if s.transposed {
-			// Each step reads another cache line of a.
-			s.prefetchNear(s.cursors[0].row(8, s.aStride).at(len(s.sums) - 1))
-			s.advance(s.cursors[0], s.aStride)
+			s.nextColumn()
 		}
 		if step%2 == 1 || step == n-1 {
 			s.isa.setAddress(s.builder, s.b.base, s.b.row(1+step%2, s.bStep).address)
@@ -116,6 +121,12 @@ func (s *sweep) steps(n int) {
 			s.advance(cursor, 4*n)
 		}
 	}
+}
+
+// nextColumn moves on in a transposed a, where each step reads another cache line.
+func (s *sweep) nextColumn() {
+	s.prefetchNear(s.cursors[0].row(8, s.aStride).at(len(s.sums) - 1))
+	s.advance(s.cursors[0], s.aStride)
 }
 
 // factor returns the place in a of the tile's row i, so many steps of depth on.

@@ -12,7 +12,7 @@ func (neon) shape() shape {
 			integers = append(integers, fmt.Sprint("R", i))
 		}
 	}
-	return shape{"NEON", 4, 32, "V%d", integers}
+	return shape{"NEON", 4, 32, "V%d", integers, 4}
 }
 
 // scalar names a vector register as loads, stores and scalar moves do.

@@ -27,8 +27,15 @@ func (n neon) base(k *builder, at address) integer {
 		return at.base
 	}
 	sum := newInteger()
-	n.setAddress(k, sum, at)
-	return sum
+	if k.bases == nil {
+		n.setAddress(k, sum, at)
+		return sum
+	}
+	if at.offset = 0; k.bases[at] == nil {
+		k.bases[at] = sum
+		k.shared = append(k.shared, k.capture(func() { n.setAddress(k, sum, at) })...)
+	}
+	return k.bases[at]
 }
 
 // access returns the operand and the size in bytes of a load or store.
@@ -79,14 +86,6 @@ func (n neon) broadcast(k *builder, at address) vec {
 	}
 	k.emit("VLD1R (%s), [%s.S4]", src, v)
 	return v
-}
-
-func (n neon) addScaled(k *builder, sums, strip []vec, at address) {
-	x := newVec()
-	k.emit("FMOVS %d(%s), %s", at.offset, n.base(k, at), scalar(x))
-	for j, sum := range sums {
-		k.emit("%s", encoded{"FMLA.S[0]", 0x4F801000, []vec{sum, strip[j], x}})
-	}
 }
 
 func (n neon) addPairs(k *builder, sums, strip []vec, at address) {

@@ -61,10 +61,7 @@ func (k *builder) bits(x uint32) vec {
 		return k.isa.constant(k, x)
 	}
 	if k.constants[x] == nil {
-		start := len(k.lines)
-		k.constants[x] = k.isa.constant(k, x)
-		k.prologue = append(k.prologue, k.lines[start:]...)
-		k.lines = k.lines[:start]
+		k.prologue = append(k.prologue, k.capture(func() { k.constants[x] = k.isa.constant(k, x) })...)
 	}
 	return k.constants[x]
 }

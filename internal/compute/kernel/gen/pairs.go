@@ -67,6 +67,7 @@ func roundColumns(k *builder) {
 	middle := k.cursor(x)
 	k.repeat(k.intArg("half"), func() { k.advance(middle, stride) })
 
+	k.braid = 1 // Each vector has loops of its own.
 	k.each(k.intArg("cols"), func() {
 		low, high := k.cursor(x), k.cursor(middle)
 		sums := make([]vec, 4)

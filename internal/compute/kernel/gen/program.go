@@ -82,6 +82,15 @@ func (p *program) emitMove(format string, from, to *register) {
 	p.lines = append(p.lines, move{text(format, from, to), from, to})
 }
 
+// capture returns the lines that describe emits, and leaves them out of the program.
+func (p *program) capture(describe func()) []operand {
+	start := len(p.lines)
+	describe()
+	captured := slices.Clone(p.lines[start:])
+	p.lines = p.lines[:start]
+	return captured
+}
+
 // lifetimes sets each register's first and last line, and returns all lines.
 func (p *program) lifetimes() []operand {
 	lines := slices.Concat(p.prologue, p.lines)

@@ -72,7 +72,9 @@ func eachCausalRow(k *builder, others []pointer, body func(causalRow)) {
 // that zeroes the lanes that are not live.
 func (r causalRow) eachVector(body func(live func(vec) vec)) {
 	r.index = r.integer(0)
-	r.turns(r.intArg("first"), 1, func() { body(func(v vec) vec { return v }) })
+	first, allLive := r.intArg("first"), func() { body(func(v vec) vec { return v }) }
+	r.braidedTurns(first, allLive)
+	r.turns(first, 1, allLive)
 	r.turns(r.intArg("cols"), 1, func() {
 		mask := r.load(r.mask)
 		body(func(v vec) vec { return r.do(opAnd, v, mask) })

@@ -14,9 +14,9 @@ var avx2, avx512 = x86{}, x86{wide: true}
 
 func (x x86) shape() shape {
 	integers := []string{"AX", "BX", "CX", "DX", "SI", "DI", "R8", "R9", "R10", "R11", "R12", "R13", "R14"}
-	s := shape{"AVX2", 8, 16, "Y%d", integers}
+	s := shape{"AVX2", 8, 16, "Y%d", integers, 1}
 	if x.wide {
-		s = shape{"AVX512", 16, 32, "Z%d", integers}
+		s = shape{"AVX512", 16, 32, "Z%d", integers, 1}
 	}
 	if x.vnni {
 		s.name += "VNNI"

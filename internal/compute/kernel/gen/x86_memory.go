@@ -81,13 +81,6 @@ func (x x86) broadcast(k *builder, at address) vec {
 	return v
 }
 
-func (x x86) addScaled(k *builder, sums, strip []vec, at address) {
-	factor := x.broadcast(k, at)
-	for j, sum := range sums {
-		x.addProduct(k, sum, factor, strip[j])
-	}
-}
-
 func (x x86) addPairs(k *builder, sums, strip []vec, at address) {
 	factor := x.broadcast(k, at)
 	for j, sum := range sums {
