@@ -98,6 +98,7 @@ func TestReleaseLossesAreKeptStepForStep(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, old, now version) {
 		for name, job := range map[string][]string{
 			"llama":      smallLlama(t),
+			"context":    append(smallLlama(t), "--context", "80"), // Attention then has several blocks.
 			"sgd":        append(smallLlama(t), "--optimizer", "sgd", "--seed", "7"),
 			"lora":       smallLoRA(t, old),
 			"classifier": smallClassifier(t),

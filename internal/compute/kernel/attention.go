@@ -7,7 +7,8 @@ const (
 
 	// queryBlock is the queries whose scores the backward pass keeps until it adds
 	// them to the keys' and values' gradients, so that those products are deep enough.
-	queryBlock = 4 * queryStep
+	// It fixes the order of those sums, so another value would change a run's last bits.
+	queryBlock = 2 * queryStep
 )
 
 // A Head is one head of causal attention over one sequence, or its gradient. Its
