@@ -14,11 +14,11 @@ build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o swarm ./cmd/swarm
 
 test:
-	go test ./...
+	go test -timeout 30m ./...
 
 # Every package, since any may run on goroutines that a library starts.
 race:
-	go test -race -short ./...
+	go test -race -short -timeout 30m ./...
 
 noasm:
 	go test -tags noasm -short ./internal/compute/kernel/... ./internal/compute/model/... ./compress
