@@ -54,11 +54,14 @@ func BenchmarkPrecision(b *testing.B) {
 	text := testenv.Text(b)
 	compare := func(b *testing.B, job []string, variants map[string][]string) {
 		lossWith := func(flags ...string) (mean float64) {
+			var losses []float64
 			for seed := range *pairs {
 				out := b.TempDir()
 				start(b, slices.Concat([]string{"local", "--out", out, "--seed", strconv.Itoa(seed), "--threads", "2"}, job, flags)...).succeeds()
-				mean += heldOutLoss(b, filepath.Join(out, "model"), text) / float64(*pairs)
+				losses = append(losses, heldOutLoss(b, filepath.Join(out, "model"), text))
+				mean += losses[seed] / float64(*pairs)
 			}
+			b.Logf("%v, by seed: %.4f", flags, losses)
 			return mean
 		}
 		exact := lossWith("--precision", "float32")
