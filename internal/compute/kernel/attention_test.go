@@ -104,6 +104,25 @@ func TestAttention(t *testing.T) {
 	})
 }
 
+// The order of a row's sum decides a run's last bits, which must repeat across releases.
+func TestCausalSoftmaxSumsInThePlainOrder(t *testing.T) {
+	onEachSet(t, func(t *testing.T, rng *rand.Rand) {
+		for first := 1; first <= 80; first++ {
+			cols := padded(first + queryStep - 1)
+			got := normals(rng, queryStep*cols)
+			want := slices.Clone(got)
+			causalSoftmax(got, make([]float32, 2*queryStep), causalMask[:], queryStep, first, cols, cols, 1)
+			for i := range queryStep {
+				row := want[i*cols:][:first+i]
+				softmax(row)
+				if !slices.Equal(got[i*cols:][:len(row)], row) {
+					t.Fatalf("a row of %d live values is %v, want %v", len(row), got[i*cols:][:len(row)], row)
+				}
+			}
+		}
+	})
+}
+
 func TestAttentionIgnoresLaterKeys(t *testing.T) {
 	onEachSet(t, func(t *testing.T, rng *rand.Rand) {
 		const length, size = 21, 16

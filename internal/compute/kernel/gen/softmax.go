@@ -100,13 +100,17 @@ func causalSoftmax(k *builder) {
 	})
 	scale := k.arg("scale")
 	eachCausalRow(k, nil, func(r causalRow) {
-		peak, total := k.broadcast(r.peak), k.zero()
-		r.eachVector(func(live func(vec) vec) {
-			e := r.raised(peak, scale, live)
-			k.store(r.x, e)
-			k.fold(opAdd, total, e)
-		})
+		peak := k.broadcast(r.peak)
+		r.eachVector(func(live func(vec) vec) { k.store(r.x, r.raised(peak, scale, live)) })
+	})
+	// The sum goes over the live values alone, as softmax's does. Without masked tails, as on
+	// AVX2 and NEON, whole vectors would add them in another order and change a run's last bits.
+	n := k.intArg("first")
+	eachCausalRow(k, nil, func(r causalRow) {
+		total := k.zero()
+		k.each(n, func() { k.fold(opAdd, total, k.load(r.x)) })
 		k.storeFirst(r.share, k.across(opAdd, total))
+		k.update(n, plus, 1)
 	})
 	eachCausalRow(k, nil, func(r causalRow) {
 		share := k.div(k.float(1), k.broadcast(r.share))
