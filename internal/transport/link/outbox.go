@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/swarm/swarm/wire"
@@ -14,7 +15,10 @@ import (
 // reads can be owed.
 const maxQueued = 1024
 
-var errBacklog = errors.New("it does not read what it is sent")
+var (
+	errBacklog = errors.New("it does not read what it is sent")
+	errHungUp  = errors.New("it hung up") // This cause stands only until another is given.
+)
 
 // A Parcel is anything that is sent in order: a frame, or a transfer of many.
 type Parcel struct {
@@ -83,15 +87,20 @@ func (o *Outbox) signal() {
 
 // Close ends the link, and returns the first cause that was given for that.
 func (o *Outbox) Close(cause error) error {
+	defer o.conn.Close()
+	return o.stop(cause)
+}
+
+// stop frees what is queued and refuses more. It returns the cause that stands.
+func (o *Outbox) stop(cause error) error {
 	o.mu.Lock()
-	if o.err == nil {
+	if o.err == nil || errors.Is(o.err, errHungUp) {
 		o.err = cause
 	}
 	cause, unsent := o.err, o.parcels
 	o.urgent, o.parcels = nil, nil
 	o.mu.Unlock()
 
-	_ = o.conn.Close()
 	o.signal()
 	for _, p := range unsent {
 		p.finish()
@@ -101,6 +110,9 @@ func (o *Outbox) Close(cause error) error {
 
 // Drain writes until the outbox is closed. Whenever it has had nothing to write for
 // beat, it sends a sign of life, unless beat is 0.
+//
+// If the peer hangs up, Drain returns and leaves Close to the link's reader, which may
+// still find the reason among the frames that have arrived.
 func (o *Outbox) Drain(beat time.Duration) {
 	w := &Sender{box: o, out: wire.NewWriter(o.conn)}
 	idle := time.NewTimer(time.Hour)
@@ -114,6 +126,10 @@ func (o *Outbox) Drain(beat time.Duration) {
 			next.finish()
 		default:
 			err = o.await(w, idle, beat)
+		}
+		if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+			_ = o.stop(errHungUp)
+			return
 		}
 		if err != nil {
 			_ = o.Close(err)
