@@ -57,8 +57,7 @@ func TestLastFrameOfAPeerThatHungUpIsRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	out := wire.NewWriter(far)
-	if err := errors.Join(out.Write(wire.Empty(wire.TypeDeregister)), out.Flush(), far.Close()); err != nil {
+	if err := errors.Join(wire.NewWriter(far).Send(wire.Empty(wire.TypeDeregister)), far.Close()); err != nil {
 		t.Fatal(err)
 	}
 	accepted, err := listener.Accept()
