@@ -16,6 +16,6 @@ COPY --from=build --chown=65532:65532 /image/writable/ /
 COPY --from=build /image/swarm /swarm
 USER 65532:65532
 WORKDIR /data
-ENV XDG_CACHE_HOME=/cache
+ENV XDG_CACHE_HOME=/cache XDG_CONFIG_HOME=/cache
 EXPOSE 7100 7101
 ENTRYPOINT ["/swarm"]

@@ -20,7 +20,9 @@ import (
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/optim"
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -90,6 +92,9 @@ type Config struct {
 	HTTP   string // "" serves no dashboard
 	Gossip string
 	Join   []string
+
+	Discovery string
+	Follow    string
 
 	// PrivateLinks each lead to the PrivateLink of one worker's Config. They take no token and
 	// have no TLS, so nobody else must be able to read or reach them, as with a pair of sockets
@@ -183,7 +188,14 @@ func (c Config) check() (settings, error) {
 		return s, configErrorf("%w", err)
 	}
 
-	var err error
+	err := discovery.Check(c.Discovery)
+	if err == nil && c.Follow != "" {
+		s.Follow, err = link.Address(c.Follow)
+	}
+	if err != nil {
+		return s, configErrorf("%w", err)
+	}
+
 	s.uplink, err = s.codec("compress", c.Compress)
 	switch {
 	case err != nil:

@@ -7,14 +7,11 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/run"
 	"github.com/swarm/swarm/internal/server"
 	"github.com/swarm/swarm/internal/store"
-	"github.com/swarm/swarm/internal/store/rundir"
-	"github.com/swarm/swarm/internal/watch/console"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -31,6 +28,9 @@ type (
 // saves a checkpoint and the model, and returns no error. Workers are sent home in the
 // first two; when ctx ends they wait for the run to resume.
 //
+// With [Config.Follow] it keeps a copy of another coordinator's run, and trains only once that
+// is lost. A coordinator whose follower has taken over becomes the follower in turn.
+//
 // If the last save fails, Run keeps trying as [Config.RetrySave] says.
 func Run(ctx context.Context, config Config) (Summary, error) {
 	s, err := config.check()
@@ -45,6 +45,9 @@ func Run(ctx context.Context, config Config) (Summary, error) {
 }
 
 func (s settings) run(ctx context.Context) (Summary, error) {
+	if err := s.checkIdentity(); err != nil {
+		return Summary{}, err
+	}
 	j, err := job.Open(ctx, s.jobOptions())
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		s.Log.Info().Msg("stopped while reading the data, before anything was changed")
@@ -69,34 +72,10 @@ func (s settings) run(ctx context.Context) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	defer folder.Close()
+	p := &player{settings: s, job: j, server: srv, folder: folder}
+	defer func() { _ = p.folder.Close() }()
 	if listenErr != nil {
 		return Summary{}, listenErr
 	}
-
-	r, err := run.Open(s.runConfig(ctx, j, folder))
-	if err != nil {
-		return Summary{}, err
-	}
-	defer func() {
-		r.Halt()
-		srv.Close()
-		r.Close()
-	}()
-	if err := s.invite(srv, r, folder); err != nil {
-		return Summary{}, err
-	}
-	outcome, err := r.Train(ctx)
-	if s.Output != nil && err == nil {
-		console.Report(s.Output, outcome.Status, folder.Path(rundir.Model))
-		if outcome.Repeated {
-			fmt.Fprint(s.Output, repeatedAdvice)
-		}
-	}
-	r.Dismiss()
-	return outcome.Summary, err
+	return p.play(ctx)
 }
-
-const repeatedAdvice = `This run had already finished, so nothing was trained. To train it further, give more --steps, --epochs or --duration.
-To start a new run, give another --out, or --overwrite; under Docker Compose, run docker compose down --volumes first.
-`

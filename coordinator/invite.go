@@ -6,16 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 
+	"github.com/swarm/swarm/internal/follow"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/recipe"
-	"github.com/swarm/swarm/internal/run"
 	"github.com/swarm/swarm/internal/server"
-	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/store/atomicfile"
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/transport/pairing"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -25,27 +25,67 @@ type Invitation struct {
 	Token     string
 	Links     []string // to the dashboard
 	Out       string
+
+	// Key is the fingerprint of the coordinator's public key, for a worker's CoordinatorKey.
+	Key string
+
+	// Discoverable says that workers on other machines of the network can find it without an address.
+	Discoverable bool
 }
 
-// invite opens the run to workers and watchers, and says how they reach it.
-func (s settings) invite(srv *server.Server, r *run.Run, folder *store.Store) error {
-	identity, err := link.LoadIdentity(cmp.Or(s.Identity, folder.Path(rundir.Identity)))
+func (s settings) identityPath(out string) string {
+	return cmp.Or(s.Identity, filepath.Join(out, rundir.Identity))
+}
+
+// checkIdentity keeps a follower from making a new identity, which no leader would know.
+func (s settings) checkIdentity() error {
+	if s.Follow == "" {
+		return nil
+	}
+	if _, err := os.Stat(s.identityPath(s.Out)); err != nil || s.Identity == "" && s.Out == "" {
+		return configErrorf("--follow needs --identity, naming a copy of the first coordinator's identity file; that is the one that its own --identity names, or else the file identity in its run's folder")
+	}
+	return nil
+}
+
+// loadKeys reads or makes the coordinator's identity, once.
+func (p *player) loadKeys() error {
+	if p.pair != nil {
+		return nil
+	}
+	path := p.identityPath(p.folder.Root)
+	identity, err := link.LoadIdentity(path)
 	if err != nil {
 		return fmt.Errorf("cannot keep the coordinator's identity: %w", err)
 	}
-	token := identity.Token()
-	for _, path := range []string{folder.Path(rundir.JoinToken), s.WriteToken} {
-		if err := writeToken(path, token); err != nil {
+	approvals, err := pairing.OpenApprovals(path)
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{p.folder.Path(rundir.JoinToken), p.WriteToken} {
+		if err := writeToken(path, identity.Token()); err != nil {
 			return fmt.Errorf("cannot write the join token to %s: %w", path, err)
 		}
 	}
-	var peers []string
-	_ = folder.ReadJSON(rundir.Peers, &peers) // A first run has none.
-	srv.Serve(r, identity, slices.Concat(s.Join, peers))
-	if s.Listening != nil {
-		s.Listening(Invitation{Addresses: srv.Addresses(), Token: token.String(), Links: srv.Links(token), Out: folder.Root})
-	}
+	p.keys = server.Keys{Identity: identity, Approvals: approvals}
+	p.pair = follow.NewPair(follow.Config{
+		Credentials: identity.Credentials(), Approvals: approvals, Path: p.folder.Path(rundir.Partner),
+		Named: p.Follow, Addresses: p.server.Addresses, Discover: p.server.Discover(), Log: p.Log,
+	})
 	return nil
+}
+
+// invite says how workers and watchers reach the coordinator, once.
+func (p *player) invite() {
+	if p.Listening == nil || p.invited {
+		return
+	}
+	p.invited = true
+	token, discover := p.keys.Identity.Token(), p.server.Discover()
+	p.Listening(Invitation{
+		Addresses: p.server.Addresses(), Token: token.String(), Links: p.server.Links(token), Out: p.folder.Root,
+		Key: token.Credentials().Coordinator.Fingerprint(), Discoverable: discover.IsValid() && !discover.IsLoopback(),
+	})
 }
 
 // writeToken leaves a file that is right alone, so that a run can resume on a full disk.
@@ -60,7 +100,7 @@ func writeToken(path string, token link.Token) error {
 // checkUnfinished looks for an earlier run of the job, when no --out is given. If that
 // was killed, its workers are still waiting for it, and a new run would turn them away.
 func (s settings) checkUnfinished(j *job.Job) error {
-	if s.Out != "" {
+	if s.Out != "" || s.Follow != "" {
 		return nil
 	}
 	request := s.recipe(j)

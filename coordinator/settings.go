@@ -37,7 +37,7 @@ func (s settings) jobOptions() job.Options {
 }
 
 func (s settings) serverConfig() server.Config {
-	return server.Config{Listen: s.Listen, HTTP: s.HTTP, Gossip: s.Gossip, Insecure: s.Insecure, MaxWorkers: s.MaxWorkers, PrivateLinks: s.PrivateLinks, Log: s.Log}
+	return server.Config{Listen: s.Listen, HTTP: s.HTTP, Gossip: s.Gossip, Discovery: s.Discovery, Insecure: s.Insecure, MaxWorkers: s.MaxWorkers, PrivateLinks: s.PrivateLinks, Log: s.Log}
 }
 
 func (s settings) recipe(j *job.Job) recipe.Request {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -18,25 +17,13 @@ const nearAddress = "10.77.0.1"
 // twoHosts makes two network namespaces with a core each, joined by a link of the
 // given rate in both directions.
 func twoHosts(b *testing.B, rate string) (near, far place) {
-	needRoot(b, "to make network namespaces")
-	shell := func(format string, args ...any) {
-		line := strings.Fields(fmt.Sprintf(format, args...))
-		if out, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
-			b.Fatalf("%v: %v\n%s", line, err, out)
-		}
-	}
-	names := []string{fmt.Sprint("swarm-near-", os.Getpid()), fmt.Sprint("swarm-far-", os.Getpid())}
-	for _, name := range names {
-		shell("ip netns add %s", name)
-		b.Cleanup(func() { shell("ip netns delete %s", name) })
-	}
-	shell("ip -n %s link add wire type veth peer name wire netns %s", names[0], names[1])
+	names := []string{newNamespace(b), newNamespace(b)}
+	shell(b, "ip -n %s link add wire type veth peer name wire netns %s", names[0], names[1])
 	var hosts []place
 	for i, name := range names {
-		shell("ip -n %s address add 10.77.0.%d/24 dev wire", name, i+1)
-		shell("ip -n %s link set lo up", name)
-		shell("ip -n %s link set wire up", name)
-		shell("tc -n %s qdisc add dev wire root tbf rate %s burst 16kb latency 200ms", name, rate)
+		shell(b, "ip -n %s address add 10.77.0.%d/24 dev wire", name, i+1)
+		shell(b, "ip -n %s link set wire up", name)
+		shell(b, "tc -n %s qdisc add dev wire root tbf rate %s burst 16kb latency 200ms", name, rate)
 		hosts = append(hosts, slices.Concat(place{"ip", "netns", "exec", name, "env", "GLOO_SOCKET_IFNAME=wire"}, onCores(fmt.Sprint(i))))
 	}
 	return hosts[0], hosts[1]

@@ -90,7 +90,7 @@ func (p place) command(args ...string) *exec.Cmd {
 	return exec.Command(args[0], args[1:]...)
 }
 
-func (p place) swarm(b *testing.B, args ...string) *process {
+func (p place) swarm(b testing.TB, args ...string) *process {
 	b.Helper()
 	return startCommand(b, p.command(append([]string{binary(b)}, args...)...))
 }
@@ -177,7 +177,7 @@ func BenchmarkWorkerMemory(b *testing.B) {
 	}
 }
 
-func needRoot(b *testing.B, why string) {
+func needRoot(b testing.TB, why string) {
 	if os.Geteuid() != 0 {
 		b.Skipf("needs root, %s", why)
 	}

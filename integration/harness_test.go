@@ -40,10 +40,14 @@ func TestMain(m *testing.M) {
 	if scratch, err = os.MkdirTemp("", "swarm-integration-"); err != nil {
 		panic(err)
 	}
-	// Go's build cache stays where it is; what swarm caches goes to scratch.
-	cache, _ := exec.Command("go", "env", "GOCACHE").Output()
-	_ = os.Setenv("GOCACHE", strings.TrimSpace(string(cache)))
+	// Go's build cache and settings stay where they are; what swarm keeps goes to scratch.
+	for _, name := range []string{"GOCACHE", "GOENV"} {
+		path, _ := exec.Command("go", "env", name).Output()
+		_ = os.Setenv(name, strings.TrimSpace(string(path)))
+	}
 	_ = os.Setenv("XDG_CACHE_HOME", filepath.Join(scratch, "cache"))
+	_ = os.Setenv("XDG_CONFIG_HOME", filepath.Join(scratch, "config"))
+	_ = os.Setenv("SWARM_DISCOVERY", "off") // Only the machines of a lan turn it on.
 	code := m.Run()
 	_ = os.RemoveAll(scratch)
 	os.Exit(code)
@@ -83,7 +87,12 @@ func binary(tb testing.TB) string {
 // eventually waits until done.
 func eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	eventuallyEvery(tb, what, 10*time.Millisecond, done)
+}
+
+func eventuallyEvery(tb testing.TB, what string, interval time.Duration, done func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(interval) {
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting for %s", what)
 		}

@@ -29,19 +29,23 @@ func TestSoak(t *testing.T) {
 	t.Setenv("GOMAXPROCS", "2") // Go adds goroutines and memory for each core, in its own time
 	t.Run("toy", soakToy)
 	t.Run("llama", soakLlama)
+	t.Run("pair", soakPair)
 }
 
-// A toy's loss depends on the step's samples and on every gradient before, and
-// under SGD rounding errors fade. So equal losses mean equal samples throughout.
 func soakToy(t *testing.T) {
 	t.Parallel()
-	job := coordinator.Config{Model: "torch", Optimizer: "sgd", LR: 0.5, Steps: endless, GlobalBatch: soakBatch, Compress: "none"}
-	lines := runSoak(t, []string{"--model", job.Model, "--optimizer", job.Optimizer, "--lr", fmt.Sprint(job.LR), "--compress", job.Compress},
+	wantCalmToy(t, runSoak(t, []string{"--model", "torch", "--optimizer", "sgd", "--lr", "0.5", "--compress", "none"},
 		func(name, address, token string) *exec.Cmd {
 			return exec.Command(os.Args[0], toyCommand, name, address, token)
-		})
+		}))
+}
 
-	job.EvalEvery = endless
+// wantCalmToy compares the steps of a run of toy workers with those of a calm one.
+//
+// A toy's loss depends on the step's samples and on every gradient before, and
+// under SGD rounding errors fade. So equal losses mean equal samples throughout.
+func wantCalmToy(t *testing.T, lines []rundir.Line) {
+	job := coordinator.Config{Model: "torch", Optimizer: "sgd", LR: 0.5, Steps: endless, GlobalBatch: soakBatch, Compress: "none", EvalEvery: endless}
 	calm, model := host(t, job), newToy(soakToyWeights)
 	model.pace = 0
 	calm.join(worker.Config{Model: model})
@@ -215,15 +219,21 @@ func (s *soak) finish() []rundir.Line {
 	s.run.command("stop")
 	s.run.succeeds()
 
-	summary, lines := readSummary(s.T, s.out), readMetrics(s.T, s.out)
+	s.Logf("through %v", s.faults)
+	return checkBooks(s.T, s.out)
+}
+
+// checkBooks checks that a soak's samples add up, and returns its steps.
+func checkBooks(t *testing.T, out string) []rundir.Line {
+	summary, lines := readSummary(t, out), readMetrics(t, out)
 	var credited int64
 	for _, w := range summary.Workers {
 		credited += w.Samples
 	}
 	want := soakBatch * int64(len(lines))
 	if summary.Samples != want || credited != want || summary.Resyncs > 0 || slices.ContainsFunc(lines, func(l rundir.Line) bool { return l.Samples != soakBatch }) {
-		s.Errorf("%d steps should have %d samples; the workers have %d, and the run is %+v", len(lines), want, credited, summary)
+		t.Errorf("%d steps should have %d samples; the workers have %d, and the run is %+v", len(lines), want, credited, summary)
 	}
-	s.Logf("%d steps and %d workers' rows, through %v; counts: %v", len(lines), len(summary.Workers), s.faults, summary.Counts)
+	t.Logf("%d steps and %d workers' rows; counts: %v", len(lines), len(summary.Workers), summary.Counts)
 	return lines
 }

@@ -59,6 +59,15 @@ func (m *Probe) fields(c *cursor) {
 	c.rest(&m.Padding)
 }
 
+// A Document is a frame whose payload is JSON, of the type TypeStanding, TypeAsk or TypeCopy.
+type Document struct {
+	Of   Type
+	JSON []byte
+}
+
+func (m *Document) Type() Type       { return m.Of }
+func (m *Document) fields(c *cursor) { c.rest(&m.JSON) }
+
 // Offer names content by its SHA-256: the frozen tensors, or a snapshot, which
 // is the weights and then the buffers. The worker answers with Fetch.
 type Offer struct {

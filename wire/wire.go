@@ -75,6 +75,9 @@ const (
 	TypeVitals   Type = 0x61 // W
 	TypeNotice   Type = 0x62 // C
 	TypeProbe    Type = 0x63 // both
+	TypeStanding Type = 0x64 // both
+	TypeAsk      Type = 0x65 // both, only on a link for asking to join
+	TypeCopy     Type = 0x66 // between two coordinators
 	TypeOffer    Type = 0x68 // C
 	TypeFetch    Type = 0x69 // both
 	TypeChunk    Type = 0x6A // both

@@ -16,6 +16,7 @@ import (
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/transport/gossip"
 	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/profile"
@@ -35,9 +36,13 @@ var ErrConfig = errors.New("bad setting")
 type Config struct {
 	Coordinator string
 
-	// One of these is needed.
+	// With none of these, the worker asks to join.
 	Token, TokenFile string
 	Insecure         bool
+
+	CoordinatorKey string
+	Discovery      string
+	StateDir       string
 
 	// PrivateLink, if not nil, leads to one of the coordinator's PrivateLinks. It is the worker's
 	// first link, and has no TLS. Any other is dialled as usual. The caller closes it after Run.
@@ -79,8 +84,9 @@ func (c Config) check() (Config, error) {
 	host, _ := os.Hostname()
 	c.Name, c.Engine, c.Device = cmp.Or(c.Name, host), cmp.Or(c.Engine, auto), cmp.Or(c.Device, auto)
 	c.QuantizeBase = cmp.Or(c.QuantizeBase, auto)
-	err := c.fault()
-	if err == nil {
+	c.CoordinatorKey = strings.ToLower(c.CoordinatorKey)
+	err := cmp.Or(c.fault(), discovery.Check(c.Discovery))
+	if err == nil && c.Coordinator != "" {
 		c.Coordinator, err = link.Address(c.Coordinator)
 	}
 	if err == nil {
@@ -105,10 +111,12 @@ func (c Config) check() (Config, error) {
 
 func (c Config) fault() error {
 	switch {
-	case c.Coordinator == "":
-		return errors.New("give --coordinator the address that the coordinator printed")
-	case c.Token == "" && c.TokenFile == "" && !c.Insecure:
-		return errors.New("no join token: give --token or --token-file, or --insecure if the coordinator has that too")
+	case c.Coordinator == "" && (c.Discovery == discovery.Off || c.Insecure && c.Token == "" && c.TokenFile == ""):
+		return errors.New("give --coordinator the address that the coordinator printed; it is not looked for under --discovery off or --insecure")
+	case c.CoordinatorKey != "" && !c.asks():
+		return errors.New("--coordinator-key is for a worker that asks to join; a token names its coordinator already, and --insecure checks no key")
+	case c.CoordinatorKey != "" && !link.IsFingerprint(c.CoordinatorKey):
+		return fmt.Errorf("--coordinator-key is %.40q; it must be the 24 letters and digits that the coordinator printed as its key", c.CoordinatorKey)
 	case c.Threads < 0 || c.Threads > maxThreads:
 		return fmt.Errorf("--threads is %d; it must be from 1 to %d", c.Threads, maxThreads)
 	case c.BatchSize < 0 || c.BatchSize > handshake.MaxBatch:
@@ -129,6 +137,7 @@ func (c Config) fault() error {
 	return nil
 }
 
+func (c Config) asks() bool     { return c.Token == "" && c.TokenFile == "" && !c.Insecure }
 func (c Config) wantsGPU() bool { return c.Device == "cuda" || c.Device == "mps" }
 func (c Config) ownModel() bool { return c.Script != "" || c.Model != nil }
 

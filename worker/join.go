@@ -23,7 +23,7 @@ func (s *session) register() error {
 		ID: m.name, Version: wire.Version2, Profile: uint32(m.machine.plan.Profile), Cores: uint32(hardware.Cores),
 		MemoryMB: uint64(hardware.MemoryBytes >> 20), SuggestedBatch: uint32(c.BatchSize),
 		Tail: handshake.Encode(handshake.Hello{
-			Session: m.id, Hardware: hardware, Playing: c.Profile != "", Threads: m.device.threads,
+			Session: m.id, Machine: m.access.machine, Hardware: hardware, Playing: c.Profile != "", Threads: m.device.threads,
 			Capabilities: handshake.Capabilities(), OwnModel: c.ownModel(), OwnData: c.Data != "",
 		}),
 	})
@@ -33,6 +33,9 @@ func (s *session) register() error {
 	}
 	if t == wire.TypeError {
 		return s.refusal()
+	}
+	if t == wire.TypeStanding {
+		return cmp.Or(s.hearStanding(), fmt.Errorf("the coordinator at %v only follows another", s.conn.RemoteAddr()))
 	}
 	var ack wire.RegisterAck
 	if err := s.in.Decode(&ack, handshake.MaxJSON); err != nil {
@@ -64,6 +67,7 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	s.pile.Format, s.pile.Compact = w.Spec.Format, !m.device.torch
 	s.conn.SetTimeout(w.Timeout)
 
+	m.route.arrived(w)
 	another, older := m.record.update(w)
 	if another {
 		m.residual.forget()
@@ -75,12 +79,23 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	if w.Over {
 		return
 	}
-	s.log.Info().Msgf("joined the run at %v, which trains %s", s.conn.RemoteAddr(), status.Printable(w.Spec.Name))
-	var key []byte
-	if s.token != nil && !w.Insecure {
-		key = s.token.GossipKey()
+	s.log.Info().Msgf("joined the run at %v, which trains %s, as %s", s.conn.RemoteAddr(), status.Printable(w.Spec.Name), status.Printable(w.Name))
+	key := s.gossipKey
+	if w.Insecure {
+		key = nil
+	} else if key == nil {
+		key = w.GossipKey
 	}
 	m.joinGossip(s.conn, w.GossipPort, key)
+}
+
+// hearStanding reads where the run's other coordinator is.
+func (s *session) hearStanding() error {
+	standing, err := handshake.DecodeStanding(s.in)
+	if err == nil {
+		s.member.route.hear(standing)
+	}
+	return err
 }
 
 // refusal reads an ERROR frame.

@@ -43,6 +43,8 @@ func isTokenError(err error) bool { return errors.As(err, new(tokenError)) }
 type member struct {
 	config  Config
 	log     zerolog.Logger
+	access  access
+	route   *route
 	machine *machine // shared with the other members, and not written
 	device  device
 	name    string // the one that it asks for
@@ -59,9 +61,9 @@ type member struct {
 	lastFailure string // the error of the latest lease that failed
 }
 
-func newMember(c Config, m *machine, d device, name string) *member {
+func newMember(c Config, a access, m *machine, d device, name string) *member {
 	return &member{
-		config: c, log: c.Log, machine: m, device: d, name: name, id: rand.Text(),
+		config: c, log: c.Log, access: a, route: newRoute(c, a.address), machine: m, device: d, name: name, id: rand.Text(),
 		residual: residual{log: c.Log}, frozen: frozenStore{cacheDir: c.CacheDir, log: c.Log},
 	}
 }
@@ -106,38 +108,25 @@ func (m *member) run(ctx context.Context) error {
 // attempt dials the coordinator and works until the link ends. It returns how
 // long it was part of the run, and why it no longer is.
 func (m *member) attempt(ctx context.Context) (joined time.Duration, err error) {
-	token, err := m.config.token()
+	credentials, gossipKey, err := m.access.credentials(m.config)
 	if err != nil {
 		return 0, err
 	}
-	conn, err := m.dial(ctx, token)
+	conn, err := m.dial(ctx, credentials)
 	if err == nil {
 		defer conn.Close()
-		joined, err = newSession(m, conn, token).run(ctx)
+		joined, err = newSession(m, conn, credentials, gossipKey).run(ctx)
 	}
-	if errors.Is(err, link.ErrWrongToken) {
-		err = tokenError{link.WrongToken(m.config.Coordinator)}
-	}
-	return joined, err
+	return joined, m.access.explain(err, m.config.Coordinator)
 }
 
 // dial returns the private link if that is still unused, and otherwise a new one.
-func (m *member) dial(ctx context.Context, token *link.Token) (*link.Conn, error) {
+func (m *member) dial(ctx context.Context, credentials *link.Credentials) (*link.Conn, error) {
 	if private := m.config.PrivateLink; private != nil {
 		m.config.PrivateLink = nil
 		return link.Private(private), nil
 	}
-	conn, err := link.Dial(ctx, m.config.Coordinator, token)
-	if err == nil {
-		return conn, nil
-	}
-	// A coordinator that has come back elsewhere is known from gossip.
-	for _, address := range m.gossip.Coordinators() {
-		if conn, err := link.Dial(ctx, address, token); err == nil {
-			return conn, nil
-		}
-	}
-	return nil, err
+	return m.route.dial(ctx, credentials, m.gossip.Coordinators())
 }
 
 // joinGossip joins through the coordinator, from the address that reached it.
@@ -148,7 +137,7 @@ func (m *member) joinGossip(conn *link.Conn, port int, key []byte) {
 	if m.gossip == nil {
 		local := conn.LocalAddr().AddrPort().Addr().Unmap().WithZone("")
 		config := gossip.Config{
-			ID: m.id, Self: gossip.Info{Name: m.name, Role: gossip.Worker, Profile: m.machine.plan.Profile.String()},
+			ID: m.id, Self: gossip.Info{Name: m.record.name, Role: gossip.Worker, Profile: m.machine.plan.Profile.String()},
 			Advertise: local, Key: key, Log: m.log,
 		}
 		config.Bind, _ = gossip.Bind(m.config.Gossip, local) // The setting has been checked.

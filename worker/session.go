@@ -37,10 +37,12 @@ type session struct {
 	member *member
 	log    zerolog.Logger
 	conn   *link.Conn
-	token  *link.Token
 	in     *wire.Reader
 	out    *sender
 	end    context.CancelCauseFunc
+
+	credentials *link.Credentials
+	gossipKey   []byte // from the token, if there is one
 
 	welcome   handshake.Welcome
 	blueprint blueprint
@@ -61,8 +63,11 @@ type session struct {
 	step, speed atomic.Int64
 }
 
-func newSession(m *member, conn *link.Conn, token *link.Token) *session {
-	return &session{member: m, log: m.log, conn: conn, token: token, in: wire.NewReader(conn), out: newSender(conn), cancelTask: func() {}}
+func newSession(m *member, conn *link.Conn, credentials *link.Credentials, gossipKey []byte) *session {
+	return &session{
+		member: m, log: m.log, conn: conn, credentials: credentials, gossipKey: gossipKey,
+		in: wire.NewReader(conn), out: newSender(conn), cancelTask: func() {},
+	}
 }
 
 // A complaint is a failure on this side that the coordinator should hear of. It is fatal.
@@ -101,6 +106,11 @@ func (s *session) run(parent context.Context) (joined time.Duration, err error) 
 func (s *session) serve(ctx context.Context) {
 	var signs sync.WaitGroup
 	signs.Go(func() { s.beat(ctx) })
+	signs.Go(func() {
+		if err := s.member.route.lookOut(ctx, s.conn, s.credentials, s.welcome.Timeout/handshake.BeatsPerTimeout); err != nil {
+			s.end(err)
+		}
+	})
 	if s.welcome.Pulse > 0 {
 		interval := max(s.welcome.Pulse, minPulse)
 		active := func() bool { return s.working.Load() > 0 || s.conn.Quiet() < interval }
@@ -149,6 +159,8 @@ func (s *session) frame(ctx context.Context) error {
 			s.log.Info().Msg(status.Printable(string(m.Text)))
 			return nil
 		})
+	case wire.TypeStanding:
+		return s.hearStanding()
 	case wire.TypeSettle:
 		var m wire.Settle
 		return s.decode(&m, handshake.MaxControl, func() error { return s.settle(m) })

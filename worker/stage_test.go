@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -99,6 +100,7 @@ func newStage(t *testing.T, c Config) *stage {
 	}
 	s := &stage{t: t, listener: listener, done: make(chan struct{})}
 	c.Coordinator, c.Insecure, c.Name, c.Device, c.Threads, c.Log = listener.Addr().String(), true, "laptop", "cpu", 1, zerolog.New(&s.log)
+	c.StateDir = cmp.Or(c.StateDir, t.TempDir())
 	go func() {
 		defer close(s.done)
 		s.err = Run(t.Context(), c)

@@ -15,6 +15,8 @@
 //
 // The other files are parts that own their state, and know nothing of sessions:
 //
+//	access.go    the token or the approval, which applicant.go asks for
+//	route.go     where the coordinator is now
 //	machine.go   the hardware, and the devices that are worth using
 //	memory.go    how a job fits the memory budget
 //	model.go     the engine, which warmup.go times
@@ -47,7 +49,7 @@ const (
 )
 
 // Run works until the run ends or ctx does, and returns nil for both. It waits
-// for a coordinator or a token file that is not there yet, and dials again
+// for a coordinator, an approval or a token file that is not there yet, and dials again
 // whenever the link is lost.
 func Run(ctx context.Context, config Config) error {
 	c, err := config.check()
@@ -78,6 +80,10 @@ func Run(ctx context.Context, config Config) error {
 // join takes part in one run. The machine is examined anew for each, since what
 // is free changes.
 func join(ctx context.Context, c Config) error {
+	access, err := gainAccess(ctx, c)
+	if err != nil {
+		return err
+	}
 	m := newMachine(c, profile.Detect(ctx))
 	devices, err := m.devices(ctx, torch.TryGPU)
 	for _, warning := range m.warnings {
@@ -94,7 +100,7 @@ func join(ctx context.Context, c Config) error {
 		if len(devices) > 1 {
 			name = fmt.Sprintf("%.56s-gpu%d", c.Name, i)
 		}
-		member := newMember(c, m, d, name)
+		member := newMember(c, access, m, d, name)
 		members.Go(func() error { return member.run(ctx) })
 		c.PrivateLink = nil // It serves one member.
 	}

@@ -33,6 +33,15 @@ func (r *remoteFlags) client() (client *dashboard.Client, hasToken bool, err err
 	return client, token != "", nil
 }
 
+// controller returns a client that has the token, which the named command needs.
+func (r *remoteFlags) controller(command string) (*dashboard.Client, error) {
+	client, hasToken, err := r.client()
+	if err == nil && !hasToken {
+		err = usagef("%s needs --token or --token-file; the token is in the file join-token of the run's folder", command)
+	}
+	return client, err
+}
+
 // explain adds the remedy to a client's error.
 func explain(err error) error {
 	switch {
@@ -75,12 +84,9 @@ func controlCommand(command status.Command, short string, outcome func(*status.R
   swarm %[1]s --http pi1:7101 --token TOKEN`, command),
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, hasToken, err := remote.client()
+			client, err := remote.controller(string(command))
 			if err != nil {
 				return err
-			}
-			if !hasToken {
-				return usagef("%s needs --token or --token-file; the token is in the file join-token of the run's folder", command)
 			}
 			run, err := client.Control(cmd.Context(), command)
 			if err != nil {

@@ -71,8 +71,8 @@ func (l *localFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	run.Gossip = "off"   // Nothing on one machine needs finding.
-	run.StartAnew = true // No workers outlive an earlier run.
+	run.Gossip, run.Discovery = "off", "off" // Nothing on one machine needs finding.
+	run.StartAnew = true                     // No workers outlive an earlier run.
 	run.Listening = func(i coordinator.Invitation) { showRun(cmd.OutOrStdout(), i) }
 	summary, err := local.Run(cmd.Context(), local.Config{Run: run, Workers: workers, Env: withoutSettings(os.Environ()), Stderr: cmd.ErrOrStderr()})
 	if err != nil || !l.demo || summary.State != "finished" {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/internal/compute/torch"
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/profile"
 	"github.com/swarm/swarm/worker"
@@ -28,7 +29,9 @@ func workerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "worker",
 		Short: "Lend this machine to a run",
-		Example: `  swarm worker --coordinator 192.168.1.20 --token TOKEN
+		Example: `  swarm worker                     find a coordinator, and ask to join
+  swarm worker --token TOKEN       find the coordinator that printed the token
+  swarm worker --coordinator 192.168.1.20 --token TOKEN
   swarm worker --coordinator lab-1 --token-file /etc/swarm/join-token --stay
   swarm worker --coordinator lab-1 --token TOKEN --script model.py`,
 		Args: cobra.NoArgs,
@@ -53,8 +56,11 @@ func workerCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&c.Coordinator, "coordinator", "", "its `HOST[:PORT]`")
+	f.StringVar(&c.Coordinator, "coordinator", "", "its `HOST[:PORT]` (default: found on the network)")
 	token.add(cmd)
+	f.StringVar(&c.CoordinatorKey, "coordinator-key", "", "without a token, ask only the coordinator that printed this `key`")
+	f.Var(oneOf(withDefault(&c.Discovery, discovery.On), discovery.On, discovery.Off), "discovery", "look for the coordinator by DNS-SD when it has no address, or has moved")
+	f.StringVar(&c.StateDir, "state-dir", "", "the `folder` for this machine's key and approvals (default: swarm in the user's configuration folder)")
 	f.BoolVar(&c.Insecure, "insecure", false, "join with no token and no TLS")
 	f.StringVar(&c.Name, "name", "", "this worker's name (default: the host's)")
 	f.StringVar(&c.Profile, "profile", "", "play another profile: "+strings.Join(profileNames(), ", "))

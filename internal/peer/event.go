@@ -66,8 +66,16 @@ type (
 
 	// Incident is something to count and to log. It may come from no worker.
 	Incident struct{ Counter, Text string }
+
+	// News is something to log that is no fault. It comes from no worker.
+	News struct{ Text string }
+
+	// Named is the server's record of which worker has which name, for the run's folder.
+	Named struct{ JSON []byte }
 )
 
+func (News) event()         {}
+func (Named) event()        {}
 func (Joined) event()       {}
 func (Left) event()         {}
 func (Ready) event()        {}

@@ -23,6 +23,7 @@ type Worker struct {
 
 	Name     string // It is unique among the workers that are connected.
 	Session  string // It names the worker's process, or is "" if that is not known.
+	Machine  string // It names the worker across its restarts, or is "" likewise.
 	Address  netip.AddrPort
 	Protocol int
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/follow"
 	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/train/learner"
@@ -36,6 +37,10 @@ type Outcome struct {
 
 	// Repeated says that the run had finished before, so that nothing was done.
 	Repeated bool
+
+	// Interrupted says that the workers wait for the run to resume, and Superseded that
+	// another coordinator has resumed it already.
+	Interrupted, Superseded bool
 }
 
 // An ending is how a run ends, and how far it has come with that.
@@ -65,6 +70,8 @@ func (r *Run) interrupt(cause error) {
 	if abort, ok := errors.AsType[Abort](cause); ok {
 		r.catchUp() // A worker's last words may say more.
 		r.fail(abort.Err)
+	} else if errors.Is(cause, follow.ErrSuperseded) {
+		r.standDown()
 	} else {
 		r.stop(signaled)
 	}
@@ -231,7 +238,7 @@ func (r *Run) conclude() {
 	s.Flush()
 	r.setPhase(ended)
 	last := r.describe()
-	e.outcome = Outcome{Summary: last.Summary(), Status: last, Repeated: !r.saver.claimed && e.state == status.Finished}
+	e.outcome = Outcome{Summary: last.Summary(), Status: last, Repeated: !r.saver.claimed && e.state == status.Finished, Interrupted: e.keepWorkers}
 	e.outcome.Summary.ModelStep, e.outcome.Summary.CheckpointStep = s.Steps()
 	if e.err != nil {
 		e.outcome.Summary.Error = last.Reason

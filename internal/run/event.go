@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/swarm/swarm/internal/follow"
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/watch/status"
 )
@@ -37,6 +38,13 @@ type (
 	// resultEnded says that an attempt at the run's last save has ended.
 	resultEnded struct{ err error }
 
+	// copyWanted asks for the run as a second coordinator keeps it.
+	copyWanted struct {
+		follow.Want
+		reply     chan<- *follow.Copy
+		abandoned <-chan struct{}
+	}
+
 	// writeFailed says that the store could not write a small file.
 	writeFailed struct{ err error }
 )
@@ -47,6 +55,7 @@ func (snapshotTaken) event()   {}
 func (evaluatedHere) event()   {}
 func (checkpointEnded) event() {}
 func (resultEnded) event()     {}
+func (copyWanted) event()      {}
 func (writeFailed) event()     {}
 
 // post queues an event, from any goroutine. It reports false if the run is gone.
@@ -81,6 +90,8 @@ func (r *Run) handle(e event) {
 		r.checkpointEnded(e)
 	case resultEnded:
 		r.resultEnded(e.err)
+	case copyWanted:
+		r.copy(e)
 	case writeFailed:
 		r.journal.incident(status.CountFailedSave, "%v", e.err)
 	}
@@ -94,6 +105,10 @@ func (r *Run) receive(message peer.Message) {
 		r.join(message.From)
 	case peer.Incident:
 		r.journal.incident(e.Counter, "%s", e.Text)
+	case peer.News:
+		r.journal.news(e.Text)
+	case peer.Named:
+		r.rememberNames(e.JSON)
 	default:
 		if m == nil { // The run has dropped it already.
 			peer.Discard(e)

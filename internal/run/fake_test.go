@@ -74,7 +74,9 @@ func startRunIn(t *testing.T, out string, goal recipe.Goal, change ...func(*Conf
 	go func() {
 		defer close(r.ended)
 		r.outcome, r.err = r.Train(ctx)
-		r.Dismiss()
+		told, cancel := context.WithCancel(context.Background())
+		cancel()
+		r.Dismiss(told)
 		r.Halt()
 		r.Close()
 		_ = folder.Close()

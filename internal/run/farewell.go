@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"time"
 
 	"github.com/swarm/swarm/internal/peer"
@@ -22,11 +23,16 @@ type farewell struct {
 func (f *farewell) expectDial(now time.Duration) { f.dialsDue = now + dialFarewell }
 
 // Dismiss follows Train. It tells the workers that the run is over, unless they should
-// wait for it to resume, and returns when none is left to tell.
-func (r *Run) Dismiss() {
-	if r.ending.keepWorkers {
-		return
+// wait for it to resume. It returns when none is left to tell and followerTold has ended,
+// and goes on making copies until then.
+func (r *Run) Dismiss(followerTold context.Context) {
+	if !r.ending.keepWorkers {
+		r.dismissWorkers()
 	}
+	r.loop(func() bool { return followerTold.Err() != nil })
+}
+
+func (r *Run) dismissWorkers() {
 	r.setPhase(dismissing)
 	for _, m := range r.fleet.members {
 		r.sendHome(m)

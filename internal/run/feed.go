@@ -154,7 +154,7 @@ func (f *feeder) acked(m *member, ack wire.Replica, at time.Duration) error {
 		m.row.link.Down.Observe(at, t.Bytes, max(took-ack.Busy, took/4))
 	}
 	if m.onTrip && !t.Snapshot && m.computedAt > m.disturbedAt && t.Sent >= m.computedAt {
-		m.trip, m.onTrip = follow(m.trip, (at-m.computedAt).Seconds()), false
+		m.trip, m.onTrip = smoothFast(m.trip, (at-m.computedAt).Seconds()), false
 	}
 	if differs {
 		f.journal.incident(status.CountResync, "%s's copy of the weights differs at step %d; sending it a fresh one", m.Name, ack.Step)

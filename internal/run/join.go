@@ -69,6 +69,14 @@ func (r *Run) rememberPeers() {
 	}
 }
 
+// rememberNames saves which worker has which name, so that each keeps its row after a restart.
+func (r *Run) rememberNames(names []byte) {
+	r.saver.names = names
+	if names != nil && (r.saver.claimed || !r.origin.hasEarlierWork()) {
+		r.config.Store.Write(rundir.Names, names)
+	}
+}
+
 // leave takes m out of the run.
 func (r *Run) leave(m *member, cause error) {
 	m.Close(cause)

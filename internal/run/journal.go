@@ -15,6 +15,9 @@ const (
 
 	// Each kind of incident is logged this often a minute, and counted always.
 	incidentsLogged = 20
+
+	// Strangers can cause news, so no more than a classroom's is logged in a minute.
+	newsLogged = 100
 )
 
 // A journal is what a run says and counts: its log, its events for the dashboard,
@@ -28,7 +31,7 @@ type journal struct {
 	counts  map[string]int64
 	traffic status.Traffic // Up and Down are those of earlier coordinators.
 
-	logged        map[string]int // by counter
+	logged        map[string]int // by kind
 	loggedSince   time.Duration
 	lastTraceback string
 }
@@ -54,15 +57,27 @@ func (j *journal) say(level zerolog.Level, format string, args ...any) {
 // incident counts something that can happen at any rate, and logs it unless that
 // would flood the log.
 func (j *journal) incident(counter, format string, args ...any) {
+	j.counts[counter]++
+	if j.mayLog(counter, incidentsLogged) {
+		j.warnf(format, args...)
+	}
+}
+
+// news logs something from the server, unless that would flood the log.
+func (j *journal) news(text string) {
+	if j.mayLog("news", newsLogged) {
+		j.notef("%s", text)
+	}
+}
+
+// mayLog counts a line of some kind, and reports whether this minute has room for it.
+func (j *journal) mayLog(kind string, limit int) bool {
 	if j.now()-j.loggedSince >= time.Minute {
 		clear(j.logged)
 		j.loggedSince = j.now()
 	}
-	j.counts[counter]++
-	j.logged[counter]++
-	if j.logged[counter] <= incidentsLogged {
-		j.warnf(format, args...)
-	}
+	j.logged[kind]++
+	return j.logged[kind] <= limit
 }
 
 // countCoded adds gradients or deltas, as they were sent and as float32.

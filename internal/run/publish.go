@@ -19,6 +19,7 @@ func (r *Run) publish() {
 	if r.phase < ended {
 		now := r.describe()
 		r.status.Store(now)
+		r.publishStanding()
 		r.display.Show(now)
 	}
 }

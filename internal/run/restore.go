@@ -27,6 +27,7 @@ type origin struct {
 	opened     time.Duration
 	resumed    bool           // The folder has trained this job before, so workers may be looking for it.
 	replaces   bool           // The folder holds another run, or another's model, which is to be overwritten.
+	copied     bool           // The last step was another coordinator's, and none has been taken here.
 	lastEnding status.State   // as the folder's summary had it
 	summary    status.Summary // of the checkpoint that the run resumed from, if any
 
@@ -67,7 +68,7 @@ func (r *Run) restore() error {
 		r.plan = request.New()
 		err = r.begin()
 	}
-	r.origin.opened = r.clock.Now()
+	r.origin.opened, r.origin.copied = r.clock.Now(), r.origin.resumed && s.IsCopy()
 	if r.origin.resumed {
 		r.farewell.expectDial(r.origin.opened)
 	}

@@ -13,7 +13,8 @@
 //	saver    save.go      when to take a checkpoint
 //	history  history.go   what watchers are shown, with journal.go
 //
-// phase.go says what follows what, and step.go is one step from end to end.
+// phase.go says what follows what, and step.go is one step from end to end. copy.go
+// serves a second coordinator.
 package run
 
 import (
@@ -83,6 +84,7 @@ type Run struct {
 	clock    *clock
 	traffic  link.Traffic
 	status   atomic.Pointer[status.Run]
+	standing atomic.Pointer[handshake.Standing]
 	own      chan event
 	commands chan commanded // They have their own way in, so that no number of them can hold up the store.
 	done     chan struct{}
@@ -131,7 +133,7 @@ func Open(c Config) (*Run, error) {
 		return nil, err
 	}
 	r.host.Job = handshake.Welcome{
-		Run: r.plan.ID, Epoch: r.plan.Epoch, Incarnation: incarnation, Capabilities: handshake.Capabilities(),
+		Run: r.plan.ID, Epoch: r.nextEpoch(), Incarnation: incarnation, Capabilities: handshake.Capabilities(),
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
 		LocalSteps: r.plan.MayStepLocally(), MayRound: c.MayRound, Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
 	}

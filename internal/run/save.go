@@ -46,6 +46,7 @@ type savedProgress struct {
 type saver struct {
 	claimed bool     // The store has been told that the folder is this run's.
 	peers   []string // as peers.json has them
+	names   []byte   // for names.json
 
 	// These are of the last checkpoint that was begun.
 	lastStep        int64
@@ -74,6 +75,7 @@ func (r *Run) claim() {
 	r.saver.claimed = true
 	r.config.Store.Claim(store.Claim{Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
 	r.rememberPeers()
+	r.rememberNames(r.saver.names)
 }
 
 func (r *Run) checkpointIfDue() {
@@ -116,11 +118,16 @@ func (r *Run) checkpointEnded(e checkpointEnded) {
 	}
 }
 
-// collect returns all that a checkpoint of the present step holds. A file that should be
-// replaced with each checkpoint is added to its Files here.
+// collect returns a checkpoint of the present step, for this run's folder.
 func (r *Run) collect() store.Checkpoint {
 	r.claim()
 	r.writeLine()
+	return r.present()
+}
+
+// present returns all that a checkpoint of the present step holds. A file that should be
+// replaced with each checkpoint is added to its Files here.
+func (r *Run) present() store.Checkpoint {
 	m, now := r.model, r.describe()
 	summary := now.Summary()
 	s := saved{

@@ -25,12 +25,12 @@ type shaper struct {
 // observe takes in a round that took that many seconds.
 func (s *shaper) observe(rd *round, seconds float64) {
 	if rd.task == schedule.Train && rd.workers.Speed > 0 && !rd.interrupted {
-		s.overhead = follow(s.overhead, max(seconds-float64(rd.size)/rd.workers.Speed, 1e-3))
+		s.overhead = smoothFast(s.overhead, max(seconds-float64(rd.size)/rd.workers.Speed, 1e-3))
 	}
 }
 
-// follow is like smooth, for values that come only once in a long round.
-func follow(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
+// smoothFast is like smooth, for values that come only once in a long round.
+func smoothFast(mean, value float64) float64 { return 0.7*cmp.Or(mean, value) + 0.3*value }
 
 // survey returns the members that would take part in a kind of round: those at work, or if
 // there are none, those that stand by or are still fetching the weights, which may take long.

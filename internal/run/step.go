@@ -123,6 +123,7 @@ func (r *Run) step(rd *round) {
 		}
 		return
 	}
+	r.beginEpoch()
 	r.claim()
 
 	now := r.clock.Now()

@@ -1,6 +1,9 @@
-// Package server is a coordinator's face to the network: its ports, identity,
-// workers' links, gossip and HTTP. It knows nothing of rounds. It holds its ports
-// from before a run is opened until after that has ended.
+// Package server is a coordinator's face to the network: its ports, identity, workers'
+// links, requests to join, gossip, discovery and HTTP. It knows nothing of rounds.
+//
+// A server holds its ports from before a run is opened until after that has ended. In
+// between it serves one role at a time: lead.go while the coordinator trains, and
+// follow.go while another does.
 package server
 
 import (
@@ -9,13 +12,14 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/swarm/swarm/internal/peer"
-	v1 "github.com/swarm/swarm/internal/peer/v1"
-	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/transport/link"
+	"github.com/swarm/swarm/internal/transport/pairing"
 	"github.com/swarm/swarm/internal/watch/dashboard"
 )
 
@@ -24,44 +28,35 @@ type Config struct {
 	Listen       string
 	HTTP         string // "" serves no dashboard.
 	Gossip       string
+	Discovery    string
 	Insecure     bool
 	MaxWorkers   int
 	PrivateLinks []net.Conn // Each leads to a worker that needs no token.
 	Log          zerolog.Logger
 }
 
-// A Run is what a server serves.
-type Run interface {
-	dashboard.Source
-	Host() *peer.Host
-	Traffic() *link.Traffic
+// Keys say who the coordinator is, and whom it has let in.
+type Keys struct {
+	Identity  *link.Identity
+	Approvals *pairing.Approvals
 }
 
 // A Server holds a coordinator's ports.
 type Server struct {
 	config        Config
-	workers, http net.Listener
-
-	// These are set by Serve.
-	host     *peer.Host
-	gossip   *gossip.Node
-	cancel   context.CancelFunc
-	services sync.WaitGroup
-
-	roster   roster
-	version1 v1.Group
+	workers, http *net.TCPListener
 }
 
-// Listen takes the ports. Workers that dial them wait until Serve is called.
+// Listen takes the ports. Whoever dials them waits until a role is served.
 func Listen(c Config) (*Server, error) {
-	open := func(flag, address string) (net.Listener, error) {
+	open := func(flag, address string) (*net.TCPListener, error) {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use %s (%w); stop what has that port, or choose another with --%s", address, err, flag)
 		}
-		return listener, nil
+		return listener.(*net.TCPListener), nil
 	}
-	s := &Server{config: c, cancel: func() {}, roster: roster{limit: c.MaxWorkers}}
+	s := &Server{config: c}
 	var err error
 	s.workers, err = open("listen", c.Listen)
 	if err == nil && c.HTTP != "" {
@@ -74,39 +69,20 @@ func Listen(c Config) (*Server, error) {
 	return s, nil
 }
 
-// Serve opens run to workers and watchers, until Close. seeds are gossip addresses
-// of a fleet that may be looking for this coordinator.
-func (s *Server) Serve(run Run, identity *link.Identity, seeds []string) {
-	ctx, cancel := context.WithCancel(context.Background())
-	s.host, s.cancel = run.Host(), cancel
-	s.startGossip(ctx, run, identity.Token(), seeds)
-
-	links := &link.Server{Identity: identity, Insecure: s.config.Insecure, Traffic: run.Traffic(), Handle: s.handle, Refused: s.refused}
-	s.start("the workers' port", func() error { return links.Serve(ctx, s.workers) })
-	for _, conn := range s.config.PrivateLinks {
-		s.services.Go(func() { links.ServePrivate(ctx, conn) })
-	}
-	if s.http != nil {
-		token := identity.Token().String()
-		handler := dashboard.Handler(run, dashboard.Options{Token: token, ViewKey: dashboard.ViewKey(token), Loopback: bound(s.http).Addr().IsLoopback()})
-		s.start("the dashboard", func() error { return dashboard.Serve(ctx, s.http, handler) })
-	}
-}
-
-func (s *Server) start(name string, serve func() error) {
-	s.services.Go(func() {
-		if err := serve(); err != nil {
-			s.config.Log.Error().Err(err).Msgf("%s has stopped", name)
-		}
-	})
-}
-
 // Addresses returns those at which workers may reach the server, the likeliest first.
 func (s *Server) Addresses() (addresses []string) {
 	for _, address := range link.Reachable(s.workers) {
 		addresses = append(addresses, address.String())
 	}
 	return addresses
+}
+
+// Discover returns the address whose networks discovery covers. It is not valid if discovery is off.
+func (s *Server) Discover() netip.Addr {
+	if s.config.Discovery == discovery.Off {
+		return netip.Addr{}
+	}
+	return bound(s.workers).Addr()
 }
 
 // Links returns the dashboard's links, if it is served.
@@ -121,18 +97,84 @@ func (s *Server) Links(token link.Token) (links []string) {
 	return append(links, fmt.Sprintf("http://%v/?key=%s", link.Reachable(s.http)[0], key))
 }
 
-func bound(listener net.Listener) netip.AddrPort { return listener.Addr().(*net.TCPAddr).AddrPort() }
+func bound(listener net.Listener) netip.AddrPort {
+	at := listener.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
+}
 
-// Close ends every link, frees the ports, and waits for the server's goroutines. It may
-// be called again.
+// Close frees the ports. No role may be served by then.
 func (s *Server) Close() {
-	s.cancel()
-	s.services.Wait()
-	s.gossip.Close()
-	s.gossip = nil
-	for _, listener := range []net.Listener{s.workers, s.http} {
+	for _, listener := range []*net.TCPListener{s.workers, s.http} {
 		if listener != nil {
 			_ = listener.Close()
 		}
 	}
+}
+
+// A role is the goroutines that serve the ports for one part that the coordinator plays.
+type role struct {
+	*Server
+	keys     Keys
+	ctx      context.Context
+	cancel   context.CancelFunc
+	services sync.WaitGroup
+}
+
+func (s *Server) newRole(keys Keys) *role {
+	r := &role{Server: s, keys: keys}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// serve opens the ports. doorkeeper is nil for a role that takes no requests to join.
+func (r *role) serve(links *link.Server, source dashboard.Source, doorkeeper dashboard.Doorkeeper) {
+	links.Identity, links.Approved, links.Insecure = r.keys.Identity, r.keys.Approvals.Has, r.config.Insecure
+	r.start("the workers' port", func() error { return links.Serve(r.ctx, lend(r.workers)) })
+	if r.http != nil {
+		token := r.keys.Identity.Token().String()
+		handler := dashboard.Handler(source, dashboard.Options{
+			Token: token, ViewKey: dashboard.ViewKey(token), Loopback: bound(r.http).Addr().IsLoopback(), Doorkeeper: doorkeeper,
+		})
+		r.start("the dashboard", func() error { return dashboard.Serve(r.ctx, lend(r.http), handler) })
+	}
+}
+
+func (r *role) start(name string, serve func() error) {
+	r.services.Go(func() {
+		if err := serve(); err != nil {
+			r.config.Log.Error().Err(err).Msgf("%s has stopped", name)
+		}
+	})
+}
+
+// stop ends every link, and waits for the role's goroutines.
+func (r *role) stop() {
+	r.cancel()
+	r.services.Wait()
+}
+
+// A loan is a listener whose Close only stops it accepting, so that its port stays taken.
+type loan struct {
+	*net.TCPListener
+	closed atomic.Bool
+}
+
+func lend(listener *net.TCPListener) *loan {
+	_ = listener.SetDeadline(time.Time{}) // It fails only when Accept will.
+	return &loan{TCPListener: listener}
+}
+
+func (l *loan) Accept() (net.Conn, error) {
+	conn, err := l.TCPListener.Accept()
+	if err != nil && l.closed.Load() {
+		err = net.ErrClosed
+	}
+	return conn, err
+}
+
+func (l *loan) Close() error {
+	if l.closed.Swap(true) { // By now the listener may have been lent again.
+		return nil
+	}
+	return l.SetDeadline(time.Now())
 }

@@ -58,9 +58,23 @@ func Open(root string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newStore(dir), nil
+}
+
+func newStore(dir *rundir.Dir) *Store {
 	s := &Store{Dir: dir, checkpoints: checkpoint.Folder(dir.Path(rundir.Checkpoints)), Failed: func(error) {}}
 	s.readSummary()
-	return s, nil
+	return s
+}
+
+// Reopen finishes the queued writes, and returns an unclaimed store that takes the place of s.
+// The folder stays held.
+func (s *Store) Reopen() *Store {
+	s.Flush()
+	if s.metrics != nil {
+		_ = s.metrics.Close() // Its lines were synced with the last checkpoint.
+	}
+	return newStore(s.Dir)
 }
 
 // Close finishes the queued writes, and lets go of the folder.

@@ -66,8 +66,8 @@ type Request struct {
 type Plan struct {
 	Version int `json:"version"`
 
-	// ID stays with the run for life. Epoch rises with each coordinator that takes it
-	// over, and is kept from that coordinator's first step on.
+	// ID stays with the run for life. Epoch is that of the coordinator that last took a
+	// step in it, or 0.
 	ID    string `json:"id"`
 	Epoch int64  `json:"epoch"`
 
@@ -123,7 +123,7 @@ func (r Request) Resume(earlier Plan) (Plan, error) {
 
 func (r Request) plan(earlier Plan, fallback Choices) Plan {
 	p := Plan{
-		Version: version, ID: cmp.Or(earlier.ID, rand.Text()), Epoch: earlier.Epoch + 1, WithOverwrite: earlier.WithOverwrite, Overwrote: earlier.Overwrote,
+		Version: version, ID: cmp.Or(earlier.ID, rand.Text()), Epoch: earlier.Epoch, WithOverwrite: earlier.WithOverwrite, Overwrote: earlier.Overwrote,
 		Spec: r.Spec, Seed: r.Seed, Optimizer: cmp.Or(r.Asked.Optimizer, fallback.Optimizer), Goal: cmp.Or(r.Asked.Goal, fallback.Goal),
 		LR: cmp.Or(r.Asked.LR, fallback.LR), GlobalBatch: cmp.Or(r.Asked.GlobalBatch, fallback.GlobalBatch),
 		LocalSteps: cmp.Or(r.Asked.LocalSteps, fallback.LocalSteps), BaseBatch: earlier.BaseBatch, MaxEpochs: earlier.MaxEpochs, Overlaps: r.Overlaps,

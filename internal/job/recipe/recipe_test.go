@@ -16,7 +16,7 @@ func TestResumingKeepsWhatIsLeftOutAndRefusesAnotherJob(t *testing.T) {
 	first.Asked = Choices{Goal: Goal{Duration: time.Hour}, LR: 0.5, GlobalBatch: 8}
 	earlier := first.New()
 	p, err := request.Resume(earlier)
-	if err != nil || p.Goal != earlier.Goal || p.LR != 0.5 || p.GlobalBatch != 8 || p.ID != earlier.ID || p.Epoch != earlier.Epoch+1 || first.New().ID == p.ID {
+	if err != nil || p.Goal != earlier.Goal || p.LR != 0.5 || p.GlobalBatch != 8 || p.ID != earlier.ID || p.Epoch != earlier.Epoch || first.New().ID == p.ID {
 		t.Errorf("%+v resumes as %+v, %v", earlier, p, err)
 	}
 

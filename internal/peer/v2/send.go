@@ -19,6 +19,7 @@ func (l *Link) Send(order peer.Order) {
 	switch o := order.(type) {
 	case peer.Welcome:
 		l.Out.Urgent(l.welcome(o))
+		l.welcomed.Store(true)
 	case peer.Enlist:
 		l.model.Store(o.Model)
 	case peer.AskForModel:
@@ -48,7 +49,7 @@ func (l *Link) Send(order peer.Order) {
 
 func (l *Link) welcome(o peer.Welcome) *wire.RegisterAck {
 	job := l.Host.Job
-	job.Name, job.Pulse, job.GossipPort = l.Worker.Name, l.Worker.Pulse, l.gossipPort
+	job.Name, job.Pulse, job.GossipPort, job.GossipKey = l.Worker.Name, l.Worker.Pulse, l.gossip.Port, l.gossip.Key
 	job.Samples, job.Over = o.Samples, o.Over
 	ack := l.Ack(o)
 	ack.Tail = handshake.Encode(job)

@@ -29,7 +29,9 @@ var tasks = map[handshake.Capability]schedule.Task{
 // A Link is a [peer.Link] that speaks protocol version 2.
 type Link struct {
 	*peer.Adapter
-	gossipPort int
+	gossip   Gossip
+	canMove  bool
+	welcomed atomic.Bool
 
 	// The run's goroutine sets these, and the reading goroutine uses them.
 	model   atomic.Pointer[replica.Map]
@@ -43,9 +45,15 @@ type Link struct {
 	incoming incoming
 }
 
+// Gossip is what a worker needs to join the fleet's gossip.
+type Gossip struct {
+	Port int
+	Key  []byte // It is nil for a worker that can derive it from the token.
+}
+
 // New returns the link for a worker that registered with m, or the [*wire.Error] that
 // refuses it. It is the nth of the workers that are connected.
-func New(a *peer.Adapter, m wire.Register, n, gossipPort int) (*Link, error) {
+func New(a *peer.Adapter, m wire.Register, n int, gossip Gossip) (*Link, error) {
 	var hello handshake.Hello
 	switch err, spec := json.Unmarshal(m.Tail, &hello), a.Host.Job.Spec; {
 	case err != nil:
@@ -58,8 +66,8 @@ func New(a *peer.Adapter, m wire.Register, n, gossipPort int) (*Link, error) {
 		return nil, peer.Refusal(wire.CodeRefused, "this worker takes no lease that this coordinator can train with; use the same swarm on both")
 	}
 
-	l, w := &Link{Adapter: a, gossipPort: gossipPort}, a.Worker
-	w.OwnData = hello.OwnData
+	l, w := &Link{Adapter: a, gossip: gossip, canMove: hello.Can(handshake.CanMove)}, a.Worker
+	w.OwnData, w.Machine = hello.OwnData, hello.Machine
 	w.Link, w.Session, w.Hardware, w.Threads, w.Playing = l, hello.Session, hello.Hardware, hello.Threads, hello.Playing
 	w.Fingerprints = hello.Can(handshake.CanFingerprint)
 	w.Beat = a.Host.Job.Timeout / handshake.BeatsPerTimeout
@@ -79,6 +87,13 @@ func (l *Link) Serve() error {
 	l.Conn.SetTimeout(l.Host.Job.Timeout)
 	defer l.incoming.release()
 	return l.Exchange(l.frame)
+}
+
+// Tell sends the coordinator's standing, if the worker has a use for it. Nothing is sent before the welcome.
+func (l *Link) Tell(s handshake.Standing) {
+	if l.canMove && l.welcomed.Load() {
+		l.Out.Urgent(s.Frame())
+	}
 }
 
 // Close implements [peer.Link].

@@ -14,11 +14,12 @@ const (
 	CanPulse        Capability = "pulse"        // see [Welcome.Pulse]
 	CanFingerprint  Capability = "fingerprint"  // see [Ready.Script]
 	CanCacheSamples Capability = "sample_cache" // see [Welcome.Cacheable] and [Ready.Cache]
+	CanMove         Capability = "standing"     // a [Standing] whenever the run's second coordinator changes
 )
 
 // Capabilities returns those of this build.
 func Capabilities() []Capability {
-	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples}
+	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples, CanMove}
 }
 
 // Can reports whether the worker has a capability. The first release names none,

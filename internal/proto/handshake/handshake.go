@@ -39,6 +39,10 @@ type Hello struct {
 	// clone with the same name, and is its name in gossip.
 	Session string `json:"session"`
 
+	// Machine, unless it is empty, is the same for every process that has one state folder.
+	// It tells a worker that has restarted from a clone with the same name.
+	Machine string `json:"machine,omitempty"`
+
 	Hardware status.Hardware `json:"hardware"`
 	Playing  bool            `json:"playing,omitempty"` // its profile came from a flag
 	Threads  int             `json:"threads"`
@@ -64,6 +68,9 @@ type Welcome struct {
 	Timeout     time.Duration  `json:"timeout_ns"` // of silence, on either end
 	GossipPort  int            `json:"gossip_port,omitempty"`
 	Insecure    bool           `json:"insecure,omitempty"` // so gossip is not encrypted
+
+	// GossipKey is given to a worker that was approved, and so has no token to derive it from.
+	GossipKey []byte `json:"gossip_key,omitempty"`
 
 	Capabilities []Capability `json:"capabilities,omitempty"` // the coordinator's
 
@@ -118,6 +125,20 @@ func Encode(message any) []byte {
 		panic(fmt.Sprintf("handshake: %v", err)) // they are plain data with finite numbers
 	}
 	return data
+}
+
+// Document returns a frame of type t that holds a message as JSON.
+func Document(t wire.Type, message any) *wire.Document {
+	return &wire.Document{Of: t, JSON: Encode(message)}
+}
+
+// Decode reads the current frame, which must be a document of type t and of at most limit bytes.
+func Decode(in *wire.Reader, t wire.Type, limit int, message any) error {
+	document := wire.Document{Of: t}
+	if err := in.Decode(&document, limit); err != nil {
+		return err
+	}
+	return json.Unmarshal(document.JSON, message)
 }
 
 // Error returns an ERROR frame that carries all of text, up to MaxText. The end

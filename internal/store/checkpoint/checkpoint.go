@@ -34,7 +34,8 @@ type header struct {
 	State    json.RawMessage `json:"state"`
 }
 
-func write(w io.Writer, state json.RawMessage, sections [][]byte) error {
+// Encode writes the bytes of a checkpoint's file.
+func Encode(w io.Writer, state json.RawMessage, sections [][]byte) error {
 	h := header{State: state}
 	for _, s := range sections {
 		h.Sections = append(h.Sections, int64(len(s)))

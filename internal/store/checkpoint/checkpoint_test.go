@@ -11,7 +11,7 @@ import (
 
 func sample(tb testing.TB) []byte {
 	var file bytes.Buffer
-	if err := write(&file, []byte(`{"step":7}`), [][]byte{[]byte("weights"), nil, []byte("moments")}); err != nil {
+	if err := Encode(&file, []byte(`{"step":7}`), [][]byte{[]byte("weights"), nil, []byte("moments")}); err != nil {
 		tb.Fatal(err)
 	}
 	return file.Bytes()

@@ -37,7 +37,7 @@ func (f Folder) Steps() ([]int64, error) {
 // Write stores a checkpoint. It calls copied once the system has taken all the bytes,
 // which may be long before they are on disk.
 func (f Folder) Write(step int64, state json.RawMessage, sections [][]byte, copied func()) error {
-	return atomicfile.WriteAndTell(f.Path(step), 0o644, func(w io.Writer) error { return write(w, state, sections) }, copied)
+	return atomicfile.WriteAndTell(f.Path(step), 0o644, func(w io.Writer) error { return Encode(w, state, sections) }, copied)
 }
 
 // Read verifies a checkpoint, and hands it to use.

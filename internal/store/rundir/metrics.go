@@ -182,6 +182,15 @@ func (m *MetricsWriter) flush() error {
 	return nil
 }
 
+// Written returns the bytes at the start of the file that hold the run's lines, and whether the
+// writer has taken the file over. Until it has, and for a nil writer, they are those of the survey.
+func (m *MetricsWriter) Written(survey Survey) (size int64, taken bool) {
+	if m == nil || m.file == nil {
+		return survey.size, false
+	}
+	return m.size, true
+}
+
 // Sync makes the lines so far durable.
 func (m *MetricsWriter) Sync() error {
 	if err := m.flush(); err != nil {

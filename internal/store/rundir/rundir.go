@@ -31,6 +31,8 @@ const (
 	Report      = "report.html"
 	Usage       = "usage.txt"
 	Peers       = "peers.json"
+	Names       = "names.json"
+	Partner     = "partner.json"
 	Spool       = ".spool"
 
 	lockName    = ".lock"

@@ -38,6 +38,12 @@ type Server struct {
 	// returns. Until it calls admitted, the handshake's deadline and cap apply.
 	Handle func(conn *Conn, admitted func())
 
+	// Approved, if not nil, reports whether the owner has let in a worker with that key.
+	Approved func(Pin) bool
+
+	// Ask, if not nil, is Handle for the links of strangers who ask to join.
+	Ask func(conn *Conn, admitted func())
+
 	// Refused hears of peers that were turned away before Handle.
 	Refused func(from net.Addr, err error)
 
@@ -48,7 +54,7 @@ type Server struct {
 // Serve accepts until ctx ends. It then closes the listener and every link, and
 // waits for their handlers.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	config, err := pinned(s.Identity.key(), pin(s.Identity.Token().workerKey()))
+	config, err := s.tlsConfig()
 	if err != nil {
 		return err
 	}
@@ -73,11 +79,26 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 			if err := s.handshake(conn, config); err != nil {
 				s.Refused(tcp.RemoteAddr(), err)
-				return
+			} else if conn.asks() {
+				s.Ask(conn, admitted)
+			} else {
+				s.Handle(conn, admitted)
 			}
-			s.Handle(conn, admitted)
 		})
 	}
+}
+
+// tlsConfig accepts the token's holders, approved workers and other coordinators of the
+// same identity. It accepts anyone else only to ask.
+func (s *Server) tlsConfig() (*tls.Config, error) {
+	own, holder := PinOf(s.Identity.key()), PinOf(s.Identity.Token().workerKey())
+	config, err := accepting(s.Identity.key(), func(peer Pin, asks bool) bool {
+		return asks || peer == holder || peer == own || s.Approved != nil && s.Approved(peer)
+	})
+	if err == nil && s.Ask != nil {
+		config.NextProtos = []string{askProtocol}
+	}
+	return config, err
 }
 
 // reserve gives conn a place among the handshakes and returns what gives it back.

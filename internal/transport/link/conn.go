@@ -43,7 +43,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	// The coordinator judges a worker's key after the worker's handshake has
 	// ended, so a refusal shows up here, as a TLS alert.
 	if err != nil && c.tls != nil && refusedKey(err) {
-		err = ErrWrongToken
+		err = ErrKeyRefused
 	}
 	return n, err
 }

@@ -2,13 +2,16 @@ package link
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -25,26 +28,51 @@ func Address(s string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// Dial connects to the coordinator at address. With a nil token the link is
-// plain. A wrong token shows as ErrWrongToken, here or on the first read.
-func Dial(ctx context.Context, address string, token *Token) (*Conn, error) {
+// IsLoopback reports whether a HOST:PORT plainly names this machine's loopback.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || ip.IsUnspecified() || host == "" || strings.EqualFold(host, "localhost")
+}
+
+// Dial connects to the coordinator at address. With nil credentials the link is
+// plain. Wrong ones show as ErrWrongToken, here or on the first read.
+func Dial(ctx context.Context, address string, c *Credentials) (*Conn, error) {
+	if c == nil {
+		return dial(ctx, address, nil)
+	}
+	config, err := pinned(c.Key, c.Coordinator)
+	if err != nil {
+		return nil, err
+	}
+	return dial(ctx, address, config)
+}
+
+// DialToAsk opens a link that serves only for asking to join. It accepts any coordinator,
+// whose key is then the link's Peer.
+func DialToAsk(ctx context.Context, address string, own ed25519.PrivateKey) (*Conn, error) {
+	config, err := accepting(own, func(Pin, bool) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	config.NextProtos = []string{askProtocol}
+	return dial(ctx, address, config)
+}
+
+func dial(ctx context.Context, address string, config *tls.Config) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	tcp, err := discovery.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach a coordinator at %s (%w); check that it is running, that the address is the one it printed, and that no firewall blocks the port",
 			address, bare(err))
 	}
 	conn := newConn(tcp, new(Traffic))
-	if token == nil {
+	if config == nil {
 		return conn, nil
 	}
-	config, err := pinned(token.workerKey(), token.pin)
-	if err == nil {
-		conn.secure(tls.Client(conn.socket, config))
-		err = conn.tls.HandshakeContext(ctx)
-	}
-	if err != nil {
+	conn.secure(tls.Client(conn.socket, config))
+	if err := conn.tls.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		if errors.Is(err, ErrWrongToken) {
 			return nil, WrongToken(address)

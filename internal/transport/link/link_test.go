@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -47,7 +48,7 @@ func TestIdentityIsMadeOnceAndKeptPrivate(t *testing.T) {
 // A Pi that boots in 1970 can join because no certificate has dates to check.
 func TestCertificatesCarryNoUsableDates(t *testing.T) {
 	id := NewIdentity()
-	config, err := pinned(id.key(), pin(id.key()))
+	config, err := pinned(id.key(), PinOf(id.key()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +60,7 @@ func TestCertificatesCarryNoUsableDates(t *testing.T) {
 	if err := config.VerifyConnection(state); err != nil {
 		t.Errorf("a pinned key that expired before 1970 is refused: %v", err)
 	}
-	if other, _ := pinned(id.key(), pin(NewIdentity().key())); other.VerifyConnection(state) == nil {
+	if other, _ := pinned(id.key(), PinOf(NewIdentity().key())); other.VerifyConnection(state) == nil {
 		t.Error("another key is accepted")
 	}
 }
@@ -77,12 +78,14 @@ func TestAddress(t *testing.T) {
 
 func TestJoinCommandUsesAnInterfaceThatOthersCanReach(t *testing.T) {
 	var all []interfaceAddress
-	for line := range strings.SplitSeq("lo 127.0.1.1,docker0 172.17.0.1,wlan0 fe80::1,wlan0 fd00::5,wlan0 192.168.1.20", ",") {
+	for line := range strings.SplitSeq("lo 127.0.1.1/8,docker0 172.17.0.1/16,wg0 10.8.0.2/24,office 10.9.0.2/32,ts 100.101.2.3/10,wlan0 fe80::1/64,wlan0 fd00::5/64,wlan0 192.168.1.20/24", ",") {
 		name, ip, _ := strings.Cut(line, " ")
-		all = append(all, interfaceAddress{name, netip.MustParseAddr(ip)})
+		all = append(all, interfaceAddress{name, net.FlagRunning, netip.MustParsePrefix(ip)})
 	}
+	all = slices.Insert(all, 1, interfaceAddress{"unplugged", 0, netip.MustParsePrefix("10.0.0.1/8")},
+		interfaceAddress{"work", net.FlagRunning | net.FlagPointToPoint, netip.MustParsePrefix("10.7.0.2/24")})
 	lone := rank(slices.Clone(all[:1]))
-	if got := fmt.Sprint(rank(all), lone); got != "[192.168.1.20 fd00::5 172.17.0.1] [127.0.0.1]" {
+	if got := fmt.Sprint(rank(all), lone); got != "[192.168.1.20 fd00::5 10.7.0.2 10.8.0.2 10.9.0.2 100.101.2.3 10.0.0.1 172.17.0.1] [127.0.0.1]" {
 		t.Error(got)
 	}
 }

@@ -68,7 +68,7 @@ func probing(ctx context.Context, address, token string, run func(prober) error)
 	if err != nil {
 		return err
 	}
-	conn, err := Dial(ctx, address, key)
+	conn, err := Dial(ctx, address, key.Credentials())
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,9 @@ func Reachable(listener net.Listener) []netip.AddrPort {
 }
 
 type interfaceAddress struct {
-	name string
-	ip   netip.Addr
+	name  string
+	flags net.Flags
+	ip    netip.Prefix
 }
 
 func interfaceAddresses() (all []interfaceAddress) {
@@ -35,31 +36,47 @@ func interfaceAddresses() (all []interfaceAddress) {
 		addresses, _ := i.Addrs()
 		for _, address := range addresses {
 			if prefix, err := netip.ParsePrefix(address.String()); err == nil && i.Flags&net.FlagUp != 0 {
-				all = append(all, interfaceAddress{i.Name, prefix.Addr()})
+				all = append(all, interfaceAddress{i.Name, i.Flags, prefix})
 			}
 		}
 	}
 	return all
 }
 
-// rank puts IPv4 before IPv6, and a machine's own links before the bridges that
-// it keeps for containers and virtual machines.
-func rank(all []interfaceAddress) (ips []netip.Addr) {
-	cost := func(a interfaceAddress) (cost int) {
-		for _, bridge := range []string{"docker", "br-", "virbr", "cni", "podman", "vEthernet"} {
-			if strings.HasPrefix(a.name, bridge) {
-				cost = 2
-			}
-		}
-		if a.ip.Is6() {
-			cost++
-		}
-		return cost
+// These begin the names, in lower case, of the interfaces that VPNs make, and of the
+// bridges that a machine keeps for its containers and virtual machines.
+var (
+	vpnNames    = []string{"tun", "tap", "utun", "wg", "wireguard", "tailscale", "zt", "zerotier", "nebula", "ppp", "ipsec", "vpn", "openvpn", "nordlynx", "proton"}
+	bridgeNames = []string{"docker", "br-", "virbr", "lxcbr", "lxdbr", "incusbr", "cni", "flannel", "cali", "podman", "vmnet", "vmware", "vboxnet", "virtualbox", "vethernet", "bridge1"}
+)
+
+// overlayRange is the shared address space from which Tailscale and its kind give addresses.
+var overlayRange = netip.MustParsePrefix("100.64.0.0/10")
+
+// cost is lower for an address that the machines next door are likelier to reach.
+func (a interfaceAddress) cost() (cost int) {
+	named := func(prefixes []string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(a.name), prefix) })
 	}
-	slices.SortStableFunc(all, func(a, b interfaceAddress) int { return cmp.Compare(cost(a), cost(b)) })
+	switch ip := a.ip.Addr(); {
+	case named(bridgeNames) || a.flags&net.FlagRunning == 0:
+		cost = 4
+	case named(vpnNames) || a.flags&net.FlagPointToPoint != 0 || overlayRange.Contains(ip) || ip.Is4() && a.ip.IsSingleIP():
+		cost = 2
+	}
+	if a.ip.Addr().Is6() {
+		cost++
+	}
+	return cost
+}
+
+// rank puts a machine's own links before its VPNs, those before its bridges, and in each
+// IPv4 before IPv6.
+func rank(all []interfaceAddress) (ips []netip.Addr) {
+	slices.SortStableFunc(all, func(a, b interfaceAddress) int { return cmp.Compare(a.cost(), b.cost()) })
 	for _, a := range all {
-		if a.ip.IsGlobalUnicast() {
-			ips = append(ips, a.ip)
+		if a.ip.Addr().IsGlobalUnicast() {
+			ips = append(ips, a.ip.Addr())
 		}
 	}
 	if len(ips) == 0 {

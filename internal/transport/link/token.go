@@ -29,7 +29,7 @@ var tokenEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithP
 
 // A Token lets its holder recognise one coordinator and be recognised by it.
 type Token struct {
-	pin    [sha256.Size]byte // of the coordinator's public key
+	pin    Pin // of the coordinator's public key
 	secret [secretSize]byte
 }
 
@@ -54,6 +54,14 @@ func (t Token) String() string {
 
 // GossipKey returns the key that encrypts gossip.
 func (t Token) GossipKey() []byte { return t.derive("gossip", 32) }
+
+// Credentials returns those of the token's holder. A nil token has none, which asks for a plain link.
+func (t *Token) Credentials() *Credentials {
+	if t == nil {
+		return nil
+	}
+	return &Credentials{t.workerKey(), t.pin}
+}
 
 func (t Token) workerKey() ed25519.PrivateKey {
 	return ed25519.NewKeyFromSeed(t.derive("worker", ed25519.SeedSize))
@@ -105,11 +113,10 @@ func LoadIdentity(path string) (*Identity, error) {
 
 // Token returns the join token of this identity.
 func (id *Identity) Token() Token {
-	return Token{pin: pin(id.key()), secret: [secretSize]byte(id.Secret)}
+	return Token{pin: PinOf(id.key()), secret: [secretSize]byte(id.Secret)}
 }
+
+// Credentials returns those with which a coordinator dials another of the same identity.
+func (id *Identity) Credentials() *Credentials { return &Credentials{id.key(), PinOf(id.key())} }
 
 func (id *Identity) key() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(id.Seed) }
-
-func pin(key ed25519.PrivateKey) [sha256.Size]byte {
-	return sha256.Sum256(key.Public().(ed25519.PublicKey))
-}

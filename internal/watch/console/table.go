@@ -47,6 +47,12 @@ func Table(run *status.Run) string {
 	if len(run.Workers) > maxInJoinOrder {
 		row("Workers", census(run))
 	}
+	if run.Follower != nil {
+		row("Follower", follower(*run.Follower))
+	}
+	if n := len(run.Asking); n > 0 {
+		row("Asking", fmt.Sprintf("%d to join; swarm approve lists them", n))
+	}
 	limit := run.Limit()
 	row()
 	row(limit.Text)
@@ -70,6 +76,16 @@ func Table(run *status.Run) string {
 	}
 	w.Flush()
 	return b.String()
+}
+
+func follower(f status.Follower) string {
+	switch {
+	case !f.Connected:
+		return f.Address + ", not answering"
+	case f.Step < 0:
+		return f.Address + ", copying the run"
+	}
+	return fmt.Sprintf("%s, holds step %s", f.Address, humanize.Comma(f.Step))
 }
 
 // listed returns the workers that get a row. culprit names the one that limits the run.

@@ -40,7 +40,7 @@ func TestAccess(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			src := newFakeRun(madeUpRun(1, 4))
-			h := Handler(src, Options{testToken, view, c.loopback})
+			h := Handler(src, Options{Token: testToken, ViewKey: view, Loopback: c.loopback})
 			ask := func(method, path string, want int) {
 				r := httptest.NewRequest(method, "http://"+c.host+path+c.query, nil)
 				for _, header := range c.headers {

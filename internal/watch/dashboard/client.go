@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -31,6 +32,9 @@ var ErrUnreachable = errors.New("no answer from a coordinator")
 
 // ErrRefused means that the coordinator wants a key, or another one.
 var ErrRefused = errors.New("refused")
+
+// httpClient is the default one, but resolves .local names in a static build too.
+var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: discovery.Dial, IdleConnTimeout: ioTimeout}}
 
 // Client reads and controls a run from another process.
 type Client struct {
@@ -84,6 +88,29 @@ func (c *Client) Control(ctx context.Context, command status.Command) (*status.R
 	return c.decode(reply)
 }
 
+// Access returns who asks to join, and who has been let in.
+func (c *Client) Access(ctx context.Context) (status.Access, error) {
+	return callFor[status.Access](ctx, c, http.MethodGet, "access")
+}
+
+// Approve lets in the worker that shows a code.
+func (c *Client) Approve(ctx context.Context, code string) (status.Request, error) {
+	return callFor[status.Request](ctx, c, http.MethodPost, "approve?code="+url.QueryEscape(code))
+}
+
+// Remove takes back the approval of the worker with that name or key.
+func (c *Client) Remove(ctx context.Context, worker string) (status.Approved, error) {
+	return callFor[status.Approved](ctx, c, http.MethodPost, "remove?worker="+url.QueryEscape(worker))
+}
+
+func callFor[T any](ctx context.Context, c *Client, method, name string) (result T, err error) {
+	reply, err := c.call(ctx, method, name, ioTimeout)
+	if err == nil && json.Unmarshal(reply, &result) != nil {
+		err = fmt.Errorf("what %s sent is not a swarm coordinator's answer", c.base.Host)
+	}
+	return result, err
+}
+
 // Watch shows each new status until the run is over or show fails.
 func (c *Client) Watch(ctx context.Context, show func(*status.Run) error) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -135,14 +162,14 @@ func (c *Client) call(ctx context.Context, method, name string, timeout time.Dur
 }
 
 func (c *Client) open(ctx context.Context, method, name string) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.base.JoinPath("api", name).String(), nil)
+	req, err := http.NewRequestWithContext(ctx, method, c.base.JoinPath("api").String()+"/"+name, nil)
 	if err != nil {
 		return nil, err
 	}
 	if c.key != "" {
 		req.Header.Set("Authorization", "Bearer "+c.key)
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.base.Host, errors.Unwrap(err))
 	}
@@ -154,6 +181,9 @@ func (c *Client) open(ctx context.Context, method, name string) (io.ReadCloser, 
 	why := status.Printable(strings.TrimSpace(string(text)))
 	if resp.StatusCode == http.StatusUnauthorized {
 		return nil, fmt.Errorf("%w by %s: %s", ErrRefused, c.base.Host, why)
+	}
+	if resp.StatusCode == http.StatusUnprocessableEntity {
+		return nil, errors.New(why)
 	}
 	return nil, fmt.Errorf("%s answered %s: %s", c.base.Host, http.StatusText(resp.StatusCode), why)
 }

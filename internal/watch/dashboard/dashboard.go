@@ -30,6 +30,8 @@ type Options struct {
 	Token    string // the join token: reads and controls
 	ViewKey  string // only reads; see [ViewKey]
 	Loopback bool   // the listener is on loopback, where reading needs no key
+
+	Doorkeeper Doorkeeper // It is nil for a coordinator that takes no requests to join.
 }
 
 // Limits on what clients can hold.
@@ -57,6 +59,10 @@ func Handler(src Source, o Options) http.Handler {
 	for _, command := range []status.Command{status.Pause, status.Resume, status.Checkpoint, status.Stop} {
 		mux.Handle("POST /api/"+string(command), g.controlling(a.control(command)))
 	}
+	d := door{o.Doorkeeper}
+	mux.Handle("GET /api/access", g.controlling(d.handle(d.list)))
+	mux.Handle("POST /api/approve", g.controlling(d.handle(d.approve)))
+	mux.Handle("POST /api/remove", g.controlling(d.handle(d.remove)))
 	if o.Loopback {
 		return guarded(mux)
 	}

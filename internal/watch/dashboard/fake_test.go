@@ -55,7 +55,9 @@ func serve(tb testing.TB, src Source, address string, loopback bool) (bound stri
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- Serve(ctx, ln, Handler(src, Options{testToken, ViewKey(testToken), loopback})) }()
+	go func() {
+		done <- Serve(ctx, ln, Handler(src, Options{Token: testToken, ViewKey: ViewKey(testToken), Loopback: loopback}))
+	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {

@@ -39,7 +39,7 @@ type scrape struct {
 
 func (s scrape) run(r *status.Run) {
 	s.gauge("run_info", "The job; always 1.", 1, "model", r.Model, "schedule", r.Schedule, "compress", r.Compress, "downlink", r.Downlink)
-	for _, state := range []status.State{status.Waiting, status.Training, status.Evaluating, status.Paused, status.Saving, status.Finished, status.Stopped, status.Failed} {
+	for _, state := range []status.State{status.Waiting, status.Training, status.Evaluating, status.Paused, status.Saving, status.Following, status.Finished, status.Stopped, status.Failed} {
 		s.gauge("run_state", "1 for the state that the run is in.", oneIf(r.State == state), "state", string(state))
 	}
 	s.gauge("run_limit", "What limits the run now; always 1.", 1, "kind", string(r.Limit().Kind))

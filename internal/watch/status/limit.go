@@ -38,6 +38,8 @@ func (r *Run) Limit() Limit {
 			cmp.Or(r.Reason, "waiting for workers"))}
 	case Paused:
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("The run is paused at step %d; swarm resume carries on.", r.Step)}
+	case Following:
+		return Limit{Kind: NoLimit, Text: fmt.Sprintf("This coordinator does not train: %s.", r.Reason)}
 	case Saving:
 		return Limit{Kind: NoLimit, Text: fmt.Sprintf("Training has ended at step %d; %s.", r.Step, cmp.Or(r.Reason, "the model is being saved"))}
 	case Stopped:

@@ -15,7 +15,8 @@ const (
 	Training   State = "training"
 	Evaluating State = "evaluating"
 	Paused     State = "paused"
-	Saving     State = "saving" // Training is over, and the model is not yet on disk.
+	Saving     State = "saving"    // Training is over, and the model is not yet on disk.
+	Following  State = "following" // Another coordinator trains, and this one keeps a copy.
 	Finished   State = "finished"
 	Stopped    State = "stopped"
 	Failed     State = "failed"
@@ -53,6 +54,9 @@ type Run struct {
 
 	Traffic Traffic          `json:"traffic"`
 	Counts  map[string]int64 `json:"counts"` // refusals and repairs by name: "resync", "stale_gradient", ...
+
+	Asking   []Request `json:"asking,omitempty"` // oldest first
+	Follower *Follower `json:"follower,omitempty"`
 
 	Workers     []Worker     `json:"workers"`     // in the order they first joined
 	Curve       []Point      `json:"curve"`       // the whole run, thinned to at most 1,024 points

@@ -6,11 +6,11 @@ let shown = null; // the run on the page
 
 function show(run = shown) {
   if (!run) return;
-  for (const list of ["workers", "curve", "evaluations", "rounds", "events"]) run[list] ??= [];
+  for (const list of ["workers", "curve", "evaluations", "rounds", "events", "asking"]) run[list] ??= [];
   shown = run;
   document.querySelector("main").hidden = false;
   // Drawing reads sizes, so it goes before the text that would force a new layout.
-  for (const part of [drawLoss, drawSpeed, drawHeat, drawRounds, showSummary, showWorkers, showEvents]) part(run);
+  for (const part of [drawLoss, drawSpeed, drawHeat, drawRounds, showSummary, showAsking, showWorkers, showEvents]) part(run);
   if (!byId("lost").hidden) showState("no contact", "bad");
 }
 

@@ -1,5 +1,5 @@
 
-const runTones = { waiting: "warn", training: "good", evaluating: "good", paused: "calm", saving: "calm", finished: "good", stopped: "off", failed: "bad" };
+const runTones = { waiting: "warn", training: "good", evaluating: "good", paused: "calm", saving: "calm", following: "calm", finished: "good", stopped: "off", failed: "bad" };
 const limitLabels = {
   workers: "Limited by workers", compute: "Limited by compute", network: "Limited by the network", straggler: "Limited by one machine",
   heat: "Limited by heat", batch: "Limited by the batch", coordinator: "Limited by the coordinator",
@@ -35,7 +35,7 @@ function showSummary(run) {
     "bytes-saved": coded ? bytes(Math.max(plain - coded, 0)) : "–",
     "bytes-saved-note": joined(coded && plain > 1.05 * coded && `${threeDigits(plain / coded)}× fewer`, `${bytes(up + down)} sent`),
     counts: joined(...Object.entries(run.counts ?? {}).map(([name, n]) => n && `${name.replaceAll("_", " ")} ${count(n)}`)),
-    footer: joined("swarm", run.out, run.checkpoint_step && `last checkpoint at step ${count(run.checkpoint_step)}`),
+    footer: joined("swarm", run.out, run.checkpoint_step && `last checkpoint at step ${count(run.checkpoint_step)}`, followerText(run.follower)),
   };
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
   document.title = joined(run.state === "training" ? percent : run.state, leaf(run.model), "swarm");
@@ -44,6 +44,27 @@ function showSummary(run) {
   if (run.state === "saving" && run.reason) showState("cannot save", "bad");
   else if (run.state === "finished" && run.warnings) showState("finished, with a warning", "warn");
   else showState(run.state, runTones[run.state]);
+}
+
+function followerText(follower) {
+  if (!follower) return "";
+  if (!follower.connected) return `the second coordinator at ${follower.address} is not answering`;
+  return `a second coordinator at ${follower.address} ${follower.step < 0 ? "is copying the run" : `holds step ${count(follower.step)}`}`;
+}
+
+let shownAsking = "";
+
+function showAsking(run) {
+  const asking = JSON.stringify(run.asking);
+  if (asking === shownAsking) return;
+  shownAsking = asking;
+  byId("door").hidden = run.asking.length === 0;
+  byId("asking").replaceChildren(...run.asking.map((request) => {
+    const item = element("li");
+    item.append(element("code", request.more_digits ? `${request.code}-??????` : request.code), element("span", `${request.name} at ${request.address}`));
+    if (request.more_digits) item.title = "Only the machine itself shows the last six digits.";
+    return item;
+  }));
 }
 
 let shownEvents = "";

@@ -1,0 +1,155 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/store/rundir"
+)
+
+// copyMark is in a folder for as long as its newest work is another coordinator's.
+const copyMark = ".copy"
+
+// A Copy is a checkpoint of another coordinator's, with the files that belong to it.
+type Copy struct {
+	Step, LastGood int64
+	Checkpoint     io.Reader // the whole file
+	Frozen         io.Reader // It is nil unless the folder is to get a model's frozen tensors.
+	Files          map[string][]byte
+
+	// Replaces says that the folder's run is another, which its owner wants overwritten.
+	Replaces bool
+
+	// OwnEpoch is that of the work in the folder, if that is this coordinator's own.
+	OwnEpoch int64
+}
+
+// IsCopy reports whether the folder's newest work is another coordinator's.
+func (s *Store) IsCopy() bool {
+	_, err := os.Stat(s.Path(copyMark))
+	return err == nil
+}
+
+// Own says that the folder's newest work is this coordinator's from now on.
+func (s *Store) Own() {
+	s.queue.add(func() { s.report(os.RemoveAll(s.Path(copyMark))) })
+}
+
+// NewestStep returns that of the newest checkpoint, whole or not, or 0.
+func (s *Store) NewestStep() int64 {
+	steps, _ := s.checkpoints.Steps()
+	return append(steps, 0)[0]
+}
+
+// KeepCopy makes c the checkpoint that the folder resumes from, and returns once it is on
+// disk. It is for a store that is never claimed.
+//
+// Work of the coordinator's own is first renamed to end in .epoch-N, and nothing deletes it.
+func (s *Store) KeepCopy(c Copy) error {
+	incoming := s.Path(rundir.Checkpoints, ".copy"+atomicfile.PartialSuffix)
+	defer os.Remove(incoming)
+	if err := writeFrom(incoming, c.Checkpoint); err != nil {
+		return s.explain(err, 0)
+	}
+	var err error
+	switch {
+	case c.Replaces:
+		err = s.setAsideEarlierRun()
+	case !s.IsCopy():
+		err = s.setAsideOwnWork(fmt.Sprintf(".epoch-%d", c.OwnEpoch))
+	}
+	if err == nil && c.Frozen != nil {
+		err = writeFrom(s.Path(rundir.Checkpoints, rundir.Frozen), c.Frozen)
+	}
+	if err == nil {
+		err = errors.Join(s.write(copyMark, nil), s.writeFiles(Checkpoint{Files: c.Files}))
+	}
+	if err == nil {
+		err = os.Rename(incoming, s.checkpoints.Path(c.Step))
+	}
+	if err != nil {
+		return s.explain(err, 0)
+	}
+	atomicfile.SyncDir(string(s.checkpoints))
+	s.checkpointStep.Store(c.Step)
+	return errors.Join(s.removeOutdatedBy(c), s.markUnfinished())
+}
+
+func writeFrom(path string, r io.Reader) error {
+	return atomicfile.Write(path, 0o644, func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
+	})
+}
+
+func (s *Store) setAsideOwnWork(suffix string) error {
+	steps, err := s.checkpoints.Steps()
+	for _, step := range steps {
+		err = errors.Join(err, setAside(s.checkpoints.Path(step), suffix))
+	}
+	if len(steps) > 0 {
+		err = errors.Join(err, setAside(s.Path(rundir.Metrics), suffix))
+	}
+	return err
+}
+
+// removeOutdatedBy removes old copies, and those of steps that the other coordinator has
+// lost in a restart and is doing again.
+func (s *Store) removeOutdatedBy(c Copy) error {
+	steps, err := s.checkpoints.Steps()
+	for _, step := range steps {
+		if step > c.Step {
+			err = errors.Join(err, os.Remove(s.checkpoints.Path(step)))
+		}
+	}
+	s.prune(keptCheckpoints, c.LastGood)
+	if c.Replaces {
+		s.removeSetAside(replacedSuffix, func(string) bool { return true })
+		for _, name := range modelFolders {
+			err = errors.Join(err, os.RemoveAll(s.Path(name)))
+		}
+	}
+	return err
+}
+
+// KeepMetrics makes lines the rest of a copy's metrics, from that offset on.
+func (s *Store) KeepMetrics(offset int64, lines io.Reader) error {
+	if offset == 0 {
+		return s.explain(writeFrom(s.Path(rundir.Metrics), lines), 0)
+	}
+	file, err := os.OpenFile(s.Path(rundir.Metrics), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.NewOffsetWriter(file, offset), lines)
+	return s.explain(errors.Join(err, file.Close()), 0)
+}
+
+// KeepFile replaces a small file of a copy.
+func (s *Store) KeepFile(name string, data []byte) error { return s.write(name, data) }
+
+// Metrics are the lines of the steps so far.
+type Metrics struct {
+	File *os.File // It is nil if there are none, and otherwise the receiver's to close.
+	Size int64
+
+	// Growing says that the file only grows from now on. Until then, a resumed run may rewrite it.
+	Growing bool
+}
+
+// OpenMetrics calls done once the lines that are queued have been written.
+func (s *Store) OpenMetrics(done func(Metrics)) {
+	s.queue.add(func() {
+		var m Metrics
+		m.Size, m.Growing = s.metrics.Written(s.survey)
+		if file, err := os.Open(s.Path(rundir.Metrics)); err == nil {
+			m.File = file
+		} else {
+			m = Metrics{}
+		}
+		done(m)
+	})
+}
