@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -45,6 +46,26 @@ func TestPageFollowsAWorkersDeathAndReturn(t *testing.T) {
 	page.Wait(last)
 	page.Open("file://" + filepath.Join(r.out, rundir.Report))
 	page.Wait(last)
+}
+
+func TestPageShowsWhoAsksToJoinAsText(t *testing.T) {
+	page := browsertest.Start(t)
+	r := startCoordinator(t, t.TempDir(), "--demo", "--steps", "100000")
+	page.Open(r.link)
+	page.Wait(`byId("state").innerText == "waiting" && byId("door").hidden`)
+
+	const name = `<img src=x onerror="document.title=1">`
+	code := start(t, "worker", "--coordinator", r.address, "--name", name, "--state-dir", t.TempDir(), "--threads", "1").output.await(t, `with the code (\S+);`)[1]
+	page.Wait(fmt.Sprintf(`!byId("door").hidden && byId("asking").textContent == %q && !document.querySelector("img")`, code+name+" at 127.0.0.1"))
+
+	// The page's key only reads.
+	link, _ := url.Parse(r.link)
+	reply, err := http.Post("http://"+link.Host+"/api/approve?code="+code+"&"+link.RawQuery, "", nil)
+	if err != nil || reply.Body.Close() != nil || reply.StatusCode != http.StatusUnauthorized {
+		t.Fatalf("an approval with the link's key gives %v (%v)", reply, err)
+	}
+	start(t, "approve", code, "--http", r.link, "--token", r.token).succeeds()
+	page.Wait(`byId("door").hidden && ` + cell(name, "state") + `== "working"`)
 }
 
 func TestControlAndTelemetry(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/engine"
@@ -35,6 +36,21 @@ func TestOneWorkersLocalStepsAreTheSynchronousOnes(t *testing.T) {
 }
 
 // Under the default schedule the steps are taken ahead, and some wait through an evaluation.
+func TestLocalStepsRepeatUnderAnEvenSchedule(t *testing.T) {
+	t.Parallel()
+	train := func(pace time.Duration) string {
+		job := toyJob(20)
+		job.LocalSteps, job.MinWorkers, job.Schedule = 4, 2, "even"
+		h, other := host(t, job), newToy(8)
+		other.pace = pace
+		h.join(worker.Config{Name: "a", Model: newToy(8)})
+		h.join(worker.Config{Name: "b", Model: other})
+		h.finish()
+		return h.Out
+	}
+	wantLosses(t, train(200*time.Microsecond), train(2*time.Millisecond), 0)
+}
+
 func TestHeadStartsLeaveOneWorkersStepsAsTheyWere(t *testing.T) {
 	t.Parallel()
 	job := openJob(t, "--steps", "48", "--global-batch", "8", "--lr", "5e-3", "--compress", "none", "--optimizer", "muon", "--eval-every", "16")

@@ -17,6 +17,7 @@ func approveCommand() *cobra.Command {
 	var (
 		remote remoteFlags
 		remove []string
+		all    bool
 	)
 	cmd := &cobra.Command{
 		Use:   "approve [CODE...]",
@@ -30,17 +31,25 @@ func approveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(codes)+len(remove) > 0 {
-				return explain(changeAccess(cmd.Context(), cmd.OutOrStdout(), client, codes, remove))
-			}
 			access, err := client.Access(cmd.Context())
 			if err != nil {
 				return explain(err)
+			}
+			if all && len(codes) > 0 {
+				return usagef("give codes or --all, not both")
+			} else if all {
+				for _, r := range access.Asking {
+					codes = append(codes, r.Code)
+				}
+			}
+			if len(codes)+len(remove) > 0 {
+				return changeAccess(cmd.Context(), cmd.OutOrStdout(), client, codes, remove)
 			}
 			return showAccess(cmd.OutOrStdout(), access)
 		},
 	}
 	remote.add(cmd)
+	cmd.Flags().BoolVar(&all, "all", false, "let in every machine that asks now, comparing no code; for a network that you trust")
 	cmd.Flags().StringArrayVar(&remove, "remove", nil, "take back the approval of the worker with this `name` or key")
 	return cmd
 }

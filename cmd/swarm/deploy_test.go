@@ -52,7 +52,7 @@ func parses(t *testing.T, commandLine, config string) {
 
 func TestDeployedCommandsParse(t *testing.T) {
 	const execStart = `(?m)^ExecStart=/usr/local/bin/swarm (.*)`
-	parses(t, captures(t, execStart, projectFile(t, "deploy/systemd/swarm-worker.service"))[0], `coordinator = "pi1"`)
+	parses(t, captures(t, execStart, projectFile(t, "deploy/systemd/swarm-worker.service"))[0], "")
 	parses(t, captures(t, execStart, projectFile(t, "deploy/systemd/swarm-coordinator@.service"))[0],
 		captures(t, `(?s)<<'END'\n(.*?)END`, projectFile(t, "docs/pi-fleet.md"))[0])
 

@@ -100,6 +100,9 @@ func (r *Run) muster() (workers recipe.Fleet, local bool) {
 		}
 		team.Overhead /= ease
 	}
+	if f.policy == schedule.Even { // Shares are equal whatever the speeds, and nothing may follow from timing.
+		team.Workers = float64(staying)
+	}
 	f.codecs.job.Workers = team.Workers
 	return team.Fleet, true
 }

@@ -81,6 +81,9 @@ func (r *run) muster() (workers recipe.Fleet, local bool) {
 		}
 		team.Overhead /= ease
 	}
+	if r.policy == schedule.Even {
+		team.Workers = float64(staying)
+	}
 	r.codecs.job.Workers = team.Workers
 	return team.Fleet, true
 }
