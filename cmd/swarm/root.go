@@ -24,6 +24,7 @@ func rootCommand() *cobra.Command {
 		generateCommand(),
 		predictCommand(),
 		statusCommand(),
+		approveCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		checkpointCommand(),

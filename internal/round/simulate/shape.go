@@ -81,7 +81,7 @@ func (r *run) muster() (workers recipe.Fleet, local bool) {
 		}
 		team.Overhead /= ease
 	}
-	if r.policy == schedule.Even {
+	if r.Policy == schedule.Even {
 		team.Workers = float64(staying)
 	}
 	r.codecs.job.Workers = team.Workers
