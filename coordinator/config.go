@@ -70,6 +70,7 @@ type Config struct {
 	Schedule    string
 
 	EvalEvery, EvalSamples int64
+	Patience               int
 	CheckpointEvery        int64 // steps; checkpoints are taken by time as well
 	MaxStaleness           int64 // steps, for version 1 workers
 
@@ -167,6 +168,7 @@ func (c Config) check() (settings, error) {
 		{s.policy == schedule.Balanced || s.policy == schedule.Profile || s.policy == schedule.Even, "schedule", c.Schedule, "balanced, profile or even"},
 		{c.EvalEvery >= 0, "eval-every", c.EvalEvery, "a number of steps"},
 		{c.EvalSamples >= 0 && c.EvalSamples <= schedule.MaxRound, "eval-samples", c.EvalSamples, fmt.Sprintf("from 1 to %d", schedule.MaxRound)},
+		{c.Patience >= 0, "patience", c.Patience, "a number of evaluations"},
 		{c.CheckpointEvery >= 0, "checkpoint-every", c.CheckpointEvery, "a number of steps"},
 		{c.MaxStaleness >= 0, "max-staleness", c.MaxStaleness, "0 or more"},
 		{c.TopKRatio >= 0 && c.TopKRatio <= 1, "topk-ratio", c.TopKRatio, "above 0 and at most 1"},

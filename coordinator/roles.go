@@ -150,7 +150,7 @@ func (p *player) conclude(ctx context.Context, state status.State) (Summary, err
 
 func (p *player) report(outcome run.Outcome, err error) {
 	if p.Output != nil && err == nil {
-		console.Report(p.Output, outcome.Status, p.folder.Path(rundir.Model))
+		console.Report(p.Output, outcome.Status)
 		if outcome.Repeated {
 			fmt.Fprint(p.Output, repeatedAdvice)
 		}

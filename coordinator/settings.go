@@ -73,7 +73,7 @@ func (s settings) runConfig(ctx context.Context, j *job.Job, folder *store.Store
 		Policy: s.policy, MinWorkers: s.MinWorkers, Timeout: s.HeartbeatTimeout, Insecure: s.Insecure,
 		Codecs:     run.Codecs{Name: s.Compress, Uplink: s.uplink, Downlink: s.downlink, Feedback: s.feedback(0)},
 		Volunteers: peer.VolunteerTerms{Codec: *cmp.Or(s.uplink, &compress.Codec{Kind: compress.FP16}), MaxStaleness: s.MaxStaleness, MinWorkers: s.MinWorkers},
-		EvalEvery:  s.EvalEvery, EvalSamples: cmp.Or(s.EvalSamples, j.Defaults.EvalSamples), CheckpointEvery: s.CheckpointEvery,
+		EvalEvery:  s.EvalEvery, EvalSamples: cmp.Or(s.EvalSamples, j.Defaults.EvalSamples), CheckpointEvery: s.CheckpointEvery, Patience: s.Patience,
 		Started: s.Started, RetrySave: s.RetrySave, Log: s.Log, Terminal: s.Terminal,
 	}
 	c.Volunteers.Codec.Ratio = cmp.Or(s.TopKRatio, defaultTopKRatio)

@@ -118,4 +118,14 @@ type Result struct {
 	// MaxBatch, if not zero, is the largest micro-batch that the engine has
 	// found to fit its memory.
 	MaxBatch int
+
+	// Metrics are an Evaluate task's other measures, by name, whose means are shown beside
+	// the held-out loss. There may be 16. A name has up to 64 letters, digits, spaces and _-./@%().
+	Metrics map[string]Metric
+}
+
+// A Metric is a measure's sum over some samples, and their number.
+type Metric struct {
+	Sum     float64 `json:"sum"`
+	Samples int64   `json:"samples"`
 }

@@ -35,7 +35,7 @@ func TestFollowerOfACalmRunGetsItsResult(t *testing.T) {
 	if got.State != "finished" || got.Samples != want.Samples || *got.EvalLoss != *want.EvalLoss || got.ModelStep != 40 {
 		t.Errorf("the follower ends as %+v, and the first as %+v", got, want)
 	}
-	for _, name := range []string{"model/model.safetensors", "metrics.jsonl", "job.json"} {
+	for _, name := range []string{"model/model.safetensors", "best/model.safetensors", "best/evaluation.json", "metrics.jsonl", "job.json"} {
 		if !slices.Equal(readFile(t, first.Out, name), readFile(t, second.Out, name)) {
 			t.Errorf("the two folders' %s differ", name)
 		}

@@ -58,9 +58,9 @@ func newLAN(tb testing.TB) *lan {
 // A machine has a network, a host name and a home folder of its own.
 type machine struct {
 	*lan
-	name, ip        string
-	netns, port     string // its namespace, and its port on the switch
-	home, out, link string
+	name, ip    string
+	netns, port string // its namespace, and its port on the switch
+	home, out   string
 }
 
 func (l *lan) machine(name string) *machine {

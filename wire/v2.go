@@ -286,7 +286,7 @@ type Result struct {
 	MaxBatch   int           // if not 0, the most that fits the worker's memory
 	Compute    time.Duration // in the engine
 	Upload     time.Duration // from then until this frame was written
-	Failure    []byte        // text
+	Failure    []byte        // text; an evaluation that is Done has its engine's metrics here, as JSON
 }
 
 func (*Result) Type() Type { return TypeResult }

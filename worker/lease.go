@@ -12,6 +12,7 @@ import (
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/internal/compute/torch"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/wire"
@@ -105,7 +106,9 @@ func (s *session) result(ctx context.Context, lease wire.Lease, began time.Time,
 	switch {
 	case err == nil:
 		m.crashes = 0
-		if !lease.Evaluate {
+		if lease.Evaluate {
+			result.Failure = metrics.Sums(done.Metrics).Encode()
+		} else {
 			s.speed.Store(int64(float64(done.Samples) / max(result.Compute.Seconds(), 1e-6)))
 		}
 	case ctx.Err() != nil || errors.Is(err, errLink):

@@ -8,6 +8,7 @@ import (
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/wire"
 )
@@ -45,7 +46,11 @@ func (a assignment) work(ctx context.Context) (outcome, error) {
 
 // evaluate finds the loss of held-out samples.
 func (a assignment) evaluate(ctx context.Context) (outcome, error) {
-	return a.model.compute(ctx, engine.Task{Kind: engine.Evaluate, Batches: a.batches, Seed: a.lease.Seed})
+	done, err := a.model.compute(ctx, engine.Task{Kind: engine.Evaluate, Batches: a.batches, Seed: a.lease.Seed})
+	if err == nil {
+		err = metrics.Sums(done.Metrics).Validate()
+	}
+	return done, err
 }
 
 // train finds the gradient of the samples, and sends it.

@@ -65,6 +65,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 
 	f.Int64Var(&j.EvalEvery, "eval-every", 0, "steps between evaluations (default: up to ten a run)")
 	f.Int64Var(&j.EvalSamples, "eval-samples", 0, "the most held-out samples in an evaluation (default: the model's)")
+	f.IntVar(&j.Patience, "patience", 0, "end after this many evaluations without a better one (default: train on)")
 	f.Int64Var(&j.CheckpointEvery, "checkpoint-every", 0, "steps between checkpoints, beside those taken by time")
 	f.Int64Var(&j.MaxStaleness, "max-staleness", 0, "how many steps old a version 1 worker's weights may be")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -45,6 +46,7 @@ type feed struct {
 	step      int64 // It is -1 at first.
 	hasFrozen bool
 	metrics   int64 // bytes, or 0 if the file may yet be rewritten
+	best      os.FileInfo
 	small     map[string][]byte
 }
 
@@ -154,14 +156,19 @@ func (f *feed) pack(c *Copy) (header message, contents []io.Reader) {
 	if c.Checkpoint != nil {
 		header = message{Step: c.Step, LastGood: c.LastGood, Saved: c.Saved, MetricsFrom: f.metrics}
 		add(checkpointPart, io.NewSectionReader(c.Checkpoint, 0, c.Checkpoint.Len()), c.Checkpoint.Len())
-		add(rundir.Metrics, io.NewSectionReader(c.Metrics.File, f.metrics, c.Metrics.Size-f.metrics), c.Metrics.Size-f.metrics)
+		add(rundir.Metrics, io.NewSectionReader(c.Metrics, f.metrics, c.MetricsSize-f.metrics), c.MetricsSize-f.metrics)
 		addFiles(c.Files, func(string) bool { return true })
 		if c.Frozen != nil && !f.hasFrozen {
 			add(rundir.Frozen, c.Frozen, c.Frozen.Size())
 		}
+		// Each best is a new file, though the system may give it an old one's number.
+		if best, err := c.Best.Stat(); err == nil && (f.best == nil || !os.SameFile(best, f.best) || !best.ModTime().Equal(f.best.ModTime())) {
+			add(rundir.BestWeights, c.Best, best.Size())
+			f.best = best
+		}
 		f.step, f.hasFrozen = c.Step, true
-		if c.Metrics.Growing {
-			f.metrics = c.Metrics.Size
+		if c.Growing {
+			f.metrics = c.MetricsSize
 		}
 	}
 	if f.step >= 0 {

@@ -46,7 +46,7 @@ const chunkSize = 64 << 10
 
 // partLimits has the parts that a copy may have, and the most bytes of each.
 var partLimits = map[string]int64{
-	checkpointPart: 2 << 40, rundir.Frozen: 256 << 30, rundir.Metrics: 64 << 30,
+	checkpointPart: 2 << 40, rundir.BestWeights: 512 << 30, rundir.Frozen: 256 << 30, rundir.Metrics: 64 << 30,
 	rundir.Job: 128 << 20, rundir.Usage: 64 << 20, rundir.Names: 16 << 20, rundir.Peers: 1 << 20, approvalsPart: 16 << 20,
 }
 
@@ -67,7 +67,7 @@ type Copy struct {
 	Saved          int64             // the step of the leader's newest checkpoint on disk
 	Files          map[string][]byte // see store.Checkpoint
 	Frozen         *io.SectionReader // It is nil unless the run's folder holds frozen tensors.
-	Metrics        store.Metrics
+	store.Records
 }
 
 // Release frees what c holds.
@@ -75,9 +75,7 @@ func (c *Copy) Release() {
 	if c.Checkpoint != nil {
 		c.Checkpoint.Release()
 	}
-	if c.Metrics.File != nil {
-		_ = c.Metrics.File.Close()
-	}
+	c.Close()
 }
 
 // An Ending is how a leader has ended the run.

@@ -92,6 +92,9 @@ func (m *mirror) take(p *parcel, plan recipe.Plan, first bool) error {
 	m.unsaved, m.plan, m.occupied = p, plan, p.Step > 0
 	m.held = handshake.Standing{Run: plan.ID, Step: p.Step, Epoch: plan.Epoch, Copy: true}
 	err := m.folder.KeepMetrics(p.MetricsFrom, p.reader(rundir.Metrics))
+	if best := p.reader(rundir.BestWeights); best != nil {
+		err = errors.Join(err, m.folder.KeepBest(best))
+	}
 	switch {
 	case first:
 		m.drop()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/internal/transport/spool"
@@ -40,6 +41,7 @@ type (
 	// Answered is its result for a lease.
 	Answered struct {
 		wire.Result
+		Metrics  metrics.Sums
 		Upload   *learner.Upload // It is nil if the worker sent none.
 		Fault    error           // what the upload's check found
 		Transfer time.Duration   // since the upload's first frame

@@ -90,13 +90,13 @@ func (r *Run) copy(e copyWanted) {
 	if m.frozen != nil && r.config.Job.Spec.External() {
 		c.Frozen = io.NewSectionReader(m.frozen, 0, m.frozen.Size)
 	}
-	metrics := make(chan store.Metrics, 1)
-	r.config.Store.OpenMetrics(func(m store.Metrics) { metrics <- m })
+	records := make(chan store.Records, 1)
+	r.config.Store.OpenRecords(func(opened store.Records) { records <- opened })
 	m.readers++
 	r.helpers.Go(func() {
 		_ = checkpoint.Encode(c.Checkpoint, now.State, now.Sections) // A failure shows when the buffer is read.
 		r.post(modelRead{})
-		c.Metrics = <-metrics
+		c.Records = <-records
 		hand()
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/follow"
 	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/store/rundir"
@@ -162,22 +161,13 @@ func (r *Run) hasResult() bool {
 	return r.ending.err == nil && (onDisk != r.progress.Step || r.ending.state == status.Finished && r.origin.lastEnding != status.Finished)
 }
 
-// saveResult writes the model as other tools load it. That is the replica, on which the
-// held-out loss was measured, and not the master weights a rounding away.
+// saveResult writes the last checkpoint, the last model and the best one.
 func (r *Run) saveResult() {
-	m, job := r.model, r.config.Job
-	export := func(name, dir string) error {
-		state := engine.State{Weights: m.Weights, Buffers: m.Buffers}
-		if m.frozen != nil && job.Spec.External() {
-			state.Frozen = make([]byte, m.frozen.Size)
-			if _, err := m.frozen.ReadAt(state.Frozen, 0); err != nil {
-				return err
-			}
-		}
-		return job.Export(name, dir, m.Layout, state)
-	}
 	r.ending.triedAt, r.ending.retryAt = r.clock.Now(), 0
-	result := store.Result{Checkpoint: r.collect(), Folders: job.Folders(), Export: export, ExportBytes: job.ExportBytes(m.Layout)}
+	result := store.Result{Checkpoint: r.collect(), Exporter: r.exporter()}
+	if r.best.unsaved {
+		result.Best = r.best.Best
+	}
 	r.config.Store.SaveResult(result, func(err error) { r.post(resultEnded{err}) })
 }
 
@@ -240,6 +230,9 @@ func (r *Run) conclude() {
 	last := r.describe()
 	e.outcome = Outcome{Summary: last.Summary(), Status: last, Repeated: !r.saver.claimed && e.state == status.Finished, Interrupted: e.keepWorkers}
 	e.outcome.Summary.ModelStep, e.outcome.Summary.CheckpointStep = s.Steps()
+	if last.Result != nil && last.Result.Best != "" {
+		e.outcome.Summary.BestEvalLoss, e.outcome.Summary.BestStep = &last.Best.Loss, last.Best.Step
+	}
 	if e.err != nil {
 		e.outcome.Summary.Error = last.Reason
 	}

@@ -89,17 +89,23 @@ func (r *Run) evaluatedHere(e evaluatedHere) {
 
 // evaluated records an evaluation of the present step.
 func (r *Run) evaluated(t totals) {
-	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss()}
+	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), Metrics: t.metrics.Means(), Elapsed: r.history.elapsed}
 	if t.classified > 0 {
 		e.Accuracy = new(float64(t.correct) / float64(t.classified))
 	}
+	r.display.Evaluated(e)
+	if e.Step == 0 {
+		r.history.first = &e
+		r.endEvaluation()
+		return
+	}
 	r.claim()
 	r.history.addEvaluation(e)
-	r.display.Evaluated(e)
 	if line := r.evaluation.line; line != nil {
-		line.EvalLoss, line.EvalAccuracy = &e.Loss, e.Accuracy
+		line.EvalLoss, line.EvalAccuracy, line.EvalMetrics = &e.Loss, e.Accuracy, e.Metrics
 	}
 	r.endEvaluation()
+	r.judge(e)
 }
 
 // evaluationNotFinite lets training go on, since one held-out sample can be at fault.

@@ -3,6 +3,7 @@ package run
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/swarm/swarm/internal/follow"
 	"github.com/swarm/swarm/internal/peer"
@@ -35,6 +36,9 @@ type (
 		err error
 	}
 
+	// bestExported says that an attempt to write the best model has ended.
+	bestExported struct{ began time.Duration }
+
 	// resultEnded says that an attempt at the run's last save has ended.
 	resultEnded struct{ err error }
 
@@ -54,6 +58,7 @@ func (modelRead) event()       {}
 func (snapshotTaken) event()   {}
 func (evaluatedHere) event()   {}
 func (checkpointEnded) event() {}
+func (bestExported) event()    {}
 func (resultEnded) event()     {}
 func (copyWanted) event()      {}
 func (writeFailed) event()     {}
@@ -88,6 +93,8 @@ func (r *Run) handle(e event) {
 		r.evaluatedHere(e)
 	case checkpointEnded:
 		r.checkpointEnded(e)
+	case bestExported:
+		r.bestExported(e)
 	case resultEnded:
 		r.resultEnded(e.err)
 	case copyWanted:

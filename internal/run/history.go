@@ -17,6 +17,9 @@ const (
 type history struct {
 	pace, speed float64 // of recent steps, in seconds and in samples per second
 
+	elapsed status.Elapsed
+	first   *status.Evaluation // before training; it may be nil
+
 	curve       []status.Point
 	stride      int64 // steps in a point
 	open        stretch
@@ -36,17 +39,19 @@ func (h *history) addStep(line rundir.Line) {
 	h.pace = smooth(h.pace, seconds)
 	h.speed = samples / h.pace
 
+	h.elapsed = status.Elapsed{Seconds: h.elapsed.Seconds + line.Seconds, Samples: h.elapsed.Samples + line.Samples}
+
 	s := &h.open
 	*s = stretch{s.steps + 1, s.loss + line.Loss, s.samples + float64(line.Samples), s.seconds + seconds}
 	if s.steps < h.stride {
 		return
 	}
-	h.curve = append(h.curve, status.Point{Step: line.Step, Loss: s.loss / float64(s.steps), SamplesPerSecond: s.samples / s.seconds})
+	h.curve = append(h.curve, status.Point{Step: line.Step, Loss: s.loss / float64(s.steps), SamplesPerSecond: s.samples / s.seconds, Elapsed: h.elapsed})
 	h.stride, *s = s.steps, stretch{}
 	if len(h.curve) == maxPoints {
 		h.stride *= 2
 		h.curve = halve(h.curve, func(a, b status.Point) status.Point {
-			return status.Point{Step: b.Step, Loss: (a.Loss + b.Loss) / 2, SamplesPerSecond: (a.SamplesPerSecond + b.SamplesPerSecond) / 2}
+			return status.Point{Step: b.Step, Loss: (a.Loss + b.Loss) / 2, SamplesPerSecond: (a.SamplesPerSecond + b.SamplesPerSecond) / 2, Elapsed: b.Elapsed}
 		})
 	}
 }
@@ -80,7 +85,7 @@ func (h *history) lastEvaluation() (e status.Evaluation) {
 func (h *history) replay(line rundir.Line) {
 	h.addStep(line)
 	if line.EvalLoss != nil {
-		h.addEvaluation(status.Evaluation{Step: line.Step, Loss: *line.EvalLoss, Accuracy: line.EvalAccuracy})
+		h.addEvaluation(status.Evaluation{Step: line.Step, Loss: *line.EvalLoss, Accuracy: line.EvalAccuracy, Metrics: line.EvalMetrics, Elapsed: h.elapsed})
 	}
 }
 

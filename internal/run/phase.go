@@ -118,7 +118,10 @@ func (r *Run) next() bool {
 		return false
 	case r.phase == stopping && !r.evaluation.due:
 		r.end(r.ending)
-	case !r.evaluation.due && r.plan.Reached(r.progress, r.model.epoch()):
+	case !r.evaluation.due && r.complete():
+		if !r.plan.Reached(r.progress, r.model.epoch()) {
+			r.journal.notef("ending at step %d, since %d evaluations have brought none better than step %d's (--patience)", r.progress.Step, r.best.misses, r.best.Step)
+		}
 		r.end(finished)
 	case r.phase == gathering:
 		return r.start()
@@ -130,6 +133,11 @@ func (r *Run) next() bool {
 		return r.openTrainingRound()
 	}
 	return true
+}
+
+// complete reports whether the run has had all its steps, or all that --patience allows.
+func (r *Run) complete() bool {
+	return r.plan.Reached(r.progress, r.model.epoch()) || r.outOfPatience()
 }
 
 // start begins training if enough workers hold the weights.
@@ -150,6 +158,11 @@ func (r *Run) start() bool {
 		r.fail(SettingError(fmt.Sprintf("--global-batch is %d, and this model's batch statistics need at least %d", r.plan.GlobalBatch, least)))
 		return true
 	}
+	if r.config.Patience > 0 && r.evalSamples() == 0 {
+		r.fail(SettingError("--patience needs held-out data, and this job has none"))
+		return true
+	}
+	r.evaluation.due = r.evaluation.due || r.progress.Step == 0 && r.evalSamples() > 0
 	r.saver.lastBegan = r.clock.Now()
 	r.setPhase(training)
 	r.fleet.reviewWaiting(true)

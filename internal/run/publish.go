@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -42,10 +43,29 @@ func (r *Run) describe() *status.Run {
 	if r.saver.claimed || !r.origin.replaces {
 		s.ModelStep, s.CheckpointStep = c.Store.Steps()
 	}
+	if s.First = h.first; r.best.Best != nil {
+		s.Best = &r.best.Evaluation
+	}
+	if r.outOfPatience() {
+		s.Steps, s.SecondsLeft = g.Step, 0
+	}
+	if r.phase >= ended && s.ModelStep > 0 {
+		s.Result = r.result()
+	}
 	if r.model != nil {
 		s.Parameters, s.Heat = int64(len(r.model.Weights)), r.heat()
 	}
 	return s
+}
+
+func (r *Run) result() *status.Result {
+	s := r.config.Store
+	result := &status.Result{Model: s.Path(rundir.Model), Report: s.Path(rundir.Report)}
+	if best := s.ExportedBest(); best != nil && r.best.Best != nil && best.Run == r.plan.ID && best.Step == r.best.Step {
+		result.Best = s.Path(rundir.Best)
+	}
+	result.Next = r.config.Job.Use(cmp.Or(result.Best, result.Model))
+	return result
 }
 
 func (r *Run) state() (status.State, string) {
@@ -73,7 +93,7 @@ func (r *Run) state() (status.State, string) {
 func (r *Run) warnings() []string {
 	job, step := r.config.Job, r.progress.Step
 	warnings := job.Caveats()
-	if r.model == nil || !r.plan.Reached(r.progress, r.model.epoch()) {
+	if r.model == nil || !r.complete() {
 		return warnings
 	}
 	doubt := r.health.doubt(step, job.Spec.Base == "")
@@ -84,8 +104,10 @@ func (r *Run) warnings() []string {
 		}
 		doubt = cmp.Or(guessing(*e.Accuracy, r.evalSamples(), classes), doubt)
 	}
-	if doubt != "" {
-		warnings = append(slices.Clip(warnings), doubt)
+	for _, warning := range []string{doubt, r.overfitting()} {
+		if warning != "" {
+			warnings = append(slices.Clip(warnings), warning)
+		}
 	}
 	if r.evaluation.lastFailed == step {
 		warnings = append(slices.Clip(warnings), "its held-out loss is not finite, so how good it is has not been measured")

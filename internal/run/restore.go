@@ -47,6 +47,10 @@ func (r *Run) restore() error {
 	}
 	r.origin.lastEnding = s.LastEnding()
 
+	if best := s.FindForeignBest(); best != "" && !r.config.Overwrite {
+		return fmt.Errorf("%s was not written by a run, and this run's best model would replace it; move it away, or give another --out", best)
+	}
+
 	var err error
 	switch model := s.FindModel(); {
 	case r.config.Overwrite && !r.repeatsOverwrite(earlier):
@@ -63,6 +67,7 @@ func (r *Run) restore() error {
 		err = r.resumePlan(*earlier)
 		if err == nil {
 			err = r.begin()
+			r.restoreBest()
 		}
 	default:
 		r.plan = request.New()
@@ -149,6 +154,9 @@ func (r *Run) resume(c *checkpoint.Checkpoint, latest *recipe.Plan) error {
 	if s.LastEval != nil && s.LastEval.Step > r.history.lastEvaluation().Step {
 		r.history.addEvaluation(*s.LastEval)
 	}
+	r.history.first, r.best.misses = s.FirstEval, s.Misses
+	r.history.elapsed = status.Elapsed{Seconds: r.progress.TrainSeconds, Samples: r.progress.Samples}
+	r.restoreBest()
 	e := &r.evaluation
 	e.lastTried, e.lastFailed = max(r.history.lastEvaluation().Step, s.FailedEval), s.FailedEval
 	e.due = r.plan.Reached(r.progress, r.model.epoch()) && r.evalSamples() > 0 && e.lastTried != step

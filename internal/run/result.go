@@ -194,6 +194,7 @@ func (rd *round) commit(res *result, l *schedule.Lease) {
 		rd.add(res.Terms, res.Loss, res.Classified, res.Correct)
 	}
 	if l.Task == schedule.Evaluate {
+		rd.metrics.Add(res.Metrics)
 		return
 	}
 	rd.bytes += res.bytes

@@ -8,6 +8,7 @@ import (
 	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/optim"
 	"github.com/swarm/swarm/internal/watch/status"
@@ -106,6 +107,7 @@ type totals struct {
 	classified, correct int64
 	reportedLoss        float64 // the last that a volunteer gave
 	bytes               int64
+	metrics             metrics.Sums
 }
 
 func (t *totals) add(terms int64, loss float64, classified, correct int64) {

@@ -10,6 +10,7 @@
 //	model    model.go     the learner, and what a worker's model must match
 //	shaper   shape.go     the batch and the local steps of the next round
 //	health   health.go    whether the loss is sound
+//	best     best.go      the weights of the lowest held-out loss
 //	saver    save.go      when to take a checkpoint
 //	history  history.go   what watchers are shown, with journal.go
 //
@@ -68,6 +69,7 @@ type Config struct {
 
 	EvalEvery, CheckpointEvery int64 // steps; 0 leaves it to the run
 	EvalSamples                int64
+	Patience                   int // evaluations without a better one that end the run, or 0
 
 	Started   func()                 // It may be nil.
 	RetrySave func() context.Context // See coordinator.Config.
@@ -106,6 +108,7 @@ type Run struct {
 	shaper     shaper
 	health     health
 	evaluation evaluation
+	best       best
 	saver      saver
 	history    history
 	journal    *journal
@@ -201,6 +204,7 @@ func (r *Run) tick() {
 	if !r.phase.over() {
 		r.fleet.reviewWaiting(r.started())
 	}
+	r.exportBestIfDue()
 	r.tickEnding()
 	r.publish()
 }

@@ -114,7 +114,11 @@ func TestWorkerThatWasSetAsideComesBack(t *testing.T) {
 		r := startRun(t, endless, twoWorkers)
 		r.join("good")
 		flaky := r.join("flaky")
-		flaky.spoil(func(e *peer.Answered) { e.Outcome = wire.NotFinite })
+		flaky.spoil(func(e *peer.Answered) {
+			if e.Upload != nil {
+				e.Outcome = wire.NotFinite
+			}
+		})
 		s := r.after(firstAsideTerm + 5*time.Second)
 		if rowOf(s, "flaky").State != status.SetAside || s.Counts[status.CountSetAside] != 2 || s.Counts[status.CountNotFinite] != 4 {
 			t.Errorf("a worker that is still broken is %s; the counts are %v", rowOf(s, "flaky").State, s.Counts)

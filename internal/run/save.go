@@ -34,6 +34,8 @@ type saved struct {
 	Workers    []status.WorkerSummary `json:"workers"`
 	LastEval   *status.Evaluation     `json:"last_evaluation,omitempty"`
 	FailedEval int64                  `json:"failed_evaluation,omitempty"` // its step
+	FirstEval  *status.Evaluation     `json:"first_evaluation,omitempty"`
+	Misses     int                    `json:"evaluations_since_best,omitempty"`
 }
 
 type savedProgress struct {
@@ -73,7 +75,7 @@ func (r *Run) claim() {
 		return
 	}
 	r.saver.claimed = true
-	r.config.Store.Claim(store.Claim{Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
+	r.config.Store.Claim(store.Claim{Run: r.plan.ID, Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
 	r.rememberPeers()
 	r.rememberNames(r.saver.names)
 }
@@ -83,7 +85,7 @@ func (r *Run) checkpointIfDue() {
 	// Once workers have trained a model of their own, none has its first weights.
 	irreplaceable := s.lastStep == 0 && r.config.Job.Spec.External()
 	trained := time.Duration(r.progress.TrainSeconds * float64(time.Second))
-	if step > s.lastStep && r.health.usable() && (irreplaceable || every > 0 && step%every == 0 || s.due(r.clock.Now(), trained)) {
+	if step > s.lastStep && r.health.usable() && (irreplaceable || r.passedBest() || every > 0 && step%every == 0 || s.due(r.clock.Now(), trained)) {
 		r.checkpoint()
 	}
 }
@@ -133,6 +135,7 @@ func (r *Run) present() store.Checkpoint {
 	s := saved{
 		Plan: r.plan, Progress: savedProgress{r.progress, now.Traffic, now.Counts}, Health: r.health, Averaging: m.Averaging,
 		Engine: m.description, Script: m.script, Workers: summary.Workers, FailedEval: r.evaluation.lastFailed,
+		FirstEval: r.history.first, Misses: r.best.misses,
 	}
 	if m.frozen != nil {
 		s.Frozen = m.frozen.ID[:]

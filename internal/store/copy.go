@@ -93,7 +93,7 @@ func (s *Store) setAsideOwnWork(suffix string) error {
 	if len(steps) > 0 {
 		err = errors.Join(err, setAside(s.Path(rundir.Metrics), suffix))
 	}
-	return err
+	return errors.Join(err, setAside(s.bestWeightsPath(), suffix))
 }
 
 // removeOutdatedBy removes old copies, and those of steps that the other coordinator has
@@ -108,6 +108,7 @@ func (s *Store) removeOutdatedBy(c Copy) error {
 	s.prune(keptCheckpoints, c.LastGood)
 	if c.Replaces {
 		s.removeSetAside(replacedSuffix, func(string) bool { return true })
+		err = errors.Join(err, s.removeOthersBest(""))
 		for _, name := range modelFolders {
 			err = errors.Join(err, os.RemoveAll(s.Path(name)))
 		}
@@ -128,28 +129,37 @@ func (s *Store) KeepMetrics(offset int64, lines io.Reader) error {
 	return s.explain(errors.Join(err, file.Close()), 0)
 }
 
+// KeepBest replaces the weights of a copy's best evaluation.
+func (s *Store) KeepBest(file io.Reader) error {
+	return s.explain(writeFrom(s.bestWeightsPath(), file), 0)
+}
+
 // KeepFile replaces a small file of a copy.
 func (s *Store) KeepFile(name string, data []byte) error { return s.write(name, data) }
 
-// Metrics are the lines of the steps so far.
-type Metrics struct {
-	File *os.File // It is nil if there are none, and otherwise the receiver's to close.
-	Size int64
+// Records are the files of a run that a copy takes from disk. Each is nil if it is missing, and
+// otherwise the receiver's to close.
+type Records struct {
+	Metrics, Best *os.File
+	MetricsSize   int64 // the bytes that hold the run's lines
 
-	// Growing says that the file only grows from now on. Until then, a resumed run may rewrite it.
+	// Growing says that the metrics only grow from now on. Until then, a resumed run may rewrite them.
 	Growing bool
 }
 
-// OpenMetrics calls done once the lines that are queued have been written.
-func (s *Store) OpenMetrics(done func(Metrics)) {
+// Close closes the files.
+func (r Records) Close() {
+	_, _ = r.Metrics.Close(), r.Best.Close() // They were only read, and a nil one does nothing.
+}
+
+// OpenRecords calls done once the writes that are queued have been done.
+func (s *Store) OpenRecords(done func(Records)) {
 	s.queue.add(func() {
-		var m Metrics
-		m.Size, m.Growing = s.metrics.Written(s.survey)
-		if file, err := os.Open(s.Path(rundir.Metrics)); err == nil {
-			m.File = file
-		} else {
-			m = Metrics{}
+		var r Records
+		r.Best, _ = os.Open(s.bestWeightsPath())
+		if r.Metrics, _ = os.Open(s.Path(rundir.Metrics)); r.Metrics != nil {
+			r.MetricsSize, r.Growing = s.metrics.Written(s.survey)
 		}
-		done(m)
+		done(r)
 	})
 }

@@ -19,12 +19,9 @@ var modelFolders = []string{rundir.Model, rundir.Adapter}
 // A Result is what a run leaves when it ends.
 type Result struct {
 	Checkpoint
+	Exporter
 
-	// Export fills a folder for each of Folders, in order. Together they take about
-	// ExportBytes.
-	Folders     []string
-	Export      func(name, dir string) error
-	ExportBytes int64
+	Best *Best // It is nil unless this step is a new best, which SaveBest has not been given.
 }
 
 // SaveResult writes the last checkpoint and the model, and then calls done. After a
@@ -35,8 +32,20 @@ func (s *Store) SaveResult(r Result, done func(error)) {
 		if isFull(err) && s.makeRoom(r.LastGood) {
 			err = s.saveResult(r)
 		}
+		if err == nil {
+			s.report(s.saveBestResult(r))
+		}
 		done(err)
 	})
+}
+
+// saveBestResult brings the best model up to date. The run has its result even if that fails.
+func (s *Store) saveBestResult(r Result) error {
+	err := s.removeOthersBest(s.record.run)
+	if r.Best != nil {
+		err = errors.Join(err, s.writeBest(*r.Best, r.Sections[:ModelSections], func() {}))
+	}
+	return errors.Join(err, s.exportBest(s.record.run, r.Exporter))
 }
 
 // saveResult writes the checkpoint first, since the model can be made from that, and
@@ -52,7 +61,7 @@ func (s *Store) saveResult(r Result) error {
 	}
 	if !s.record.exported {
 		if err := s.export(r); err != nil {
-			return fmt.Errorf("cannot save the model: %w", s.explain(err, r.ExportBytes+needs))
+			return fmt.Errorf("cannot save the model: %w", s.explain(err, r.Bytes+needs))
 		}
 		s.record.model = &r.Summary
 		s.modelStep.Store(r.Step)
@@ -66,7 +75,7 @@ func (s *Store) saveResult(r Result) error {
 
 func (s *Store) export(r Result) error {
 	for _, name := range r.Folders {
-		if err := replaceFolder(s.Path(name), s.record.foreignModel, func(dir string) error { return r.Export(name, dir) }); err != nil {
+		if err := replaceFolder(s.Path(name), s.record.foreignModel, func(dir string) error { return r.Export(name, dir, r.Sections) }); err != nil {
 			return err
 		}
 	}

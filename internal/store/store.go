@@ -43,6 +43,7 @@ type Store struct {
 	queue queue
 
 	modelStep, checkpointStep atomic.Int64
+	exportedBest              atomic.Pointer[Best]
 
 	// The rest is set by reading, and from then on belongs to the store's goroutine.
 	damaged []int64 // checkpoints that are newer than the one that was loaded
@@ -64,6 +65,7 @@ func Open(root string) (*Store, error) {
 func newStore(dir *rundir.Dir) *Store {
 	s := &Store{Dir: dir, checkpoints: checkpoint.Folder(dir.Path(rundir.Checkpoints)), Failed: func(error) {}}
 	s.readSummary()
+	s.readBestLabel()
 	return s
 }
 
@@ -145,6 +147,7 @@ func (s *Store) FindModel() string {
 
 // A Claim makes the folder this run's.
 type Claim struct {
+	Run string
 	Job []byte // job.json
 
 	// Afresh says that the folder's checkpoints and metrics are another run's, and

@@ -55,12 +55,12 @@ func (s *tester) save(lastGood int64, steps ...int64) {
 
 // saveResult writes files of the given names as the model, and then fails with err.
 func (s *tester) saveResult(step int64, err error, names ...string) (result error) {
-	s.SaveResult(Result{Checkpoint: checkpointOf(step, step), Folders: []string{rundir.Model}, ExportBytes: 1e6, Export: func(_, dir string) error {
+	s.SaveResult(Result{Checkpoint: checkpointOf(step, step), Exporter: Exporter{Folders: []string{rundir.Model}, Bytes: 1e6, Export: func(_, dir string, _ [][]byte) error {
 		for _, name := range names {
 			s.report(os.WriteFile(filepath.Join(dir, name), []byte{byte(step)}, 0o644))
 		}
 		return err
-	}}, func(err error) { result = err })
+	}}}, func(err error) { result = err })
 	s.Flush()
 	return result
 }

@@ -14,6 +14,7 @@ var runFiles = []string{rundir.Job, rundir.Metrics, rundir.Summary, rundir.Repor
 // A record is what the store knows of the work that is on disk, from which it keeps
 // summary.json true.
 type record struct {
+	run         string          // its id, once the folder is claimed
 	summary     *status.Summary // as summary.json has it, or nil
 	model       *status.Summary // of the model's step, or nil
 	checkpoints map[int64]status.Summary
@@ -23,6 +24,7 @@ type record struct {
 }
 
 func (r *record) claim(c Claim) {
+	r.run = c.Run
 	r.checkpoints = map[int64]status.Summary{c.Resumed.Steps: c.Resumed}
 	r.foreignModel = c.ForeignModel && r.model == nil
 }
@@ -61,6 +63,10 @@ func (s *Store) LastEnding() status.State {
 func (s *Store) describeDisk(now status.Summary) status.Summary {
 	model, checkpoint := s.Steps()
 	now.ModelStep, now.CheckpointStep = model, checkpoint
+	now.BestEvalLoss, now.BestStep = nil, 0
+	if best := s.ExportedBest(); best != nil && (s.record.run == "" || best.Run == s.record.run) {
+		now.BestEvalLoss, now.BestStep = &best.Loss, best.Step
+	}
 	saved, known := s.record.checkpoints[checkpoint]
 	switch {
 	case s.record.model != nil:
@@ -68,13 +74,14 @@ func (s *Store) describeDisk(now status.Summary) status.Summary {
 	case !known:
 		saved = status.Summary{Steps: checkpoint, Workers: []status.WorkerSummary{}}
 	default: // An evaluation would speak of a model that is not there.
-		saved.EvalLoss, saved.EvalAccuracy, saved.EvalStep, saved.Warnings = nil, nil, 0, nil
+		saved.EvalLoss, saved.EvalAccuracy, saved.EvalMetrics, saved.EvalStep, saved.Warnings = nil, nil, nil, 0, nil
 	}
 	if saved.Steps == 0 && now.Steps == 0 {
 		return now
 	}
 	now.Steps, now.Samples, now.TrainSeconds, now.Workers = saved.Steps, saved.Samples, saved.TrainSeconds, saved.Workers
 	now.EvalLoss, now.EvalAccuracy, now.EvalStep, now.Warnings = saved.EvalLoss, saved.EvalAccuracy, saved.EvalStep, saved.Warnings
+	now.EvalMetrics = saved.EvalMetrics
 	return now
 }
 

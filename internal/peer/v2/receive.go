@@ -9,6 +9,7 @@ import (
 
 	"github.com/swarm/swarm/internal/peer"
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/proto/replica"
 	"github.com/swarm/swarm/internal/proto/samples"
 	"github.com/swarm/swarm/internal/round/schedule"
@@ -85,6 +86,12 @@ func (l *Link) result() error {
 	var e peer.Answered
 	if err := l.In.Decode(&e.Result, handshake.MaxControl); err != nil {
 		return err
+	}
+	if e.Outcome == wire.Done {
+		var err error
+		if e.Metrics, err = metrics.Decode(e.Failure); err != nil {
+			return peer.Breach(err.Error())
+		}
 	}
 	e.Failure = bytes.Clone(e.Failure) // The reader's buffer is used again.
 	if in := &l.incoming; in.upload != nil {

@@ -156,6 +156,7 @@ func (r *run) start() bool {
 	if holders < r.MinWorkers {
 		return false
 	}
+	r.evaluation.due = min(r.EvalSamples, 1) // of the untrained model
 	if r.Plan.GlobalBatch == recipe.FleetBatch {
 		r.chooseCodecs(schedule.Train, 1)
 		r.Plan.GlobalBatch = max(r.sched.FleetBatch(), r.DefaultBatch)

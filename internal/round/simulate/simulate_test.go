@@ -111,10 +111,10 @@ func TestEvaluations(t *testing.T) {
 	job := synchronous(t, 1000, 32)
 	job.EvalSamples, job.EvalEvery = 3000, 300
 	o := mustRun(t, job, fleetOf(cable, pi))
-	if o.Evaluations != 4 {
-		t.Errorf("there are %d evaluations, want three and one at the end", o.Evaluations)
+	if o.Evaluations != 5 {
+		t.Errorf("there are %d evaluations, want three and one at each end", o.Evaluations)
 	}
-	near(t, "their time", o.EvalSeconds, 4*3000*pi.HeldOut, 0.05)
+	near(t, "their time", o.EvalSeconds, 5*3000*pi.HeldOut, 0.05)
 }
 
 func TestRunEndsAtTheCapOnPasses(t *testing.T) {

@@ -9,12 +9,16 @@
 package checkpoint
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
+
+	"github.com/edsrzf/mmap-go"
 )
 
 const (
@@ -22,6 +26,9 @@ const (
 	version   = 1
 	leadSize  = len(magic) + 8
 	maxHeader = 64 << 20
+
+	// Spaces pad the header, so that the first section's numbers can be used where they lie.
+	alignment = 8
 )
 
 // ErrDamaged means that a file is not a whole checkpoint.
@@ -44,6 +51,7 @@ func Encode(w io.Writer, state json.RawMessage, sections [][]byte) error {
 	if err != nil {
 		return err
 	}
+	encoded = append(encoded, bytes.Repeat([]byte{' '}, -len(encoded)&(alignment-1))...)
 	lead := binary.LittleEndian.AppendUint32([]byte(magic), version)
 	lead = binary.LittleEndian.AppendUint32(lead, uint32(len(encoded)))
 
@@ -118,4 +126,29 @@ func (c *Checkpoint) Fill(dst [][]byte) error {
 		}
 	}
 	return nil
+}
+
+// Map verifies the checkpoint at path, and lends use its state and sections, which take no memory
+// of their own. They must not be written, or kept.
+func Map(path string, use func(state json.RawMessage, sections [][]byte) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := mmap.Map(file, mmap.RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = data.Unmap() }()
+	c, err := parse(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	_, offset, _ := c.body.Outer()
+	sections := make([][]byte, len(c.sections))
+	for i, size := range c.sections {
+		sections[i], offset = data[offset:offset+size], offset+size
+	}
+	return use(c.State, sections)
 }

@@ -23,10 +23,12 @@ type Line struct {
 	DeltaBytes    int64    `json:"delta_bytes"`    // of the delta, which is sent to each worker
 	EvalLoss      *float64 `json:"eval_loss,omitempty"`
 	EvalAccuracy  *float64 `json:"eval_accuracy,omitempty"`
+
+	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
 }
 
 const (
-	// maxLine is several times the longest line that is written.
+	// maxLine is over twice the longest line that is written.
 	maxLine = 4 << 10
 
 	// maxWaiting bounds the lines that are kept for a full disk to take later.
@@ -104,7 +106,7 @@ func splitLines(data []byte, atEOF bool) (int, []byte, error) {
 		switch {
 		case b == '\n':
 			return i + 1, data[:i+1], nil
-		case b == '{' && i > 0 || i == maxLine:
+		case b == '{' && i > 0 && !bytes.HasSuffix(data[:i], []byte(`"eval_metrics":`)) || i == maxLine:
 			return i, data[:i], nil
 		}
 	}

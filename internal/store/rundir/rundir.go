@@ -20,6 +20,9 @@ import (
 const (
 	Model       = "model"
 	Adapter     = "adapter"
+	Best        = "best"
+	BestAdapter = "best-adapter"
+	BestWeights = "best.bin"          // in Checkpoints
 	Weights     = "model.safetensors" // in Model
 	Checkpoints = "checkpoints"
 	Frozen      = "frozen.bin" // in Checkpoints
@@ -79,7 +82,7 @@ func (d *Dir) prepare() error {
 	if err := errors.Join(os.RemoveAll(d.Path(Spool)), os.Mkdir(d.Path(Spool), 0o700), os.MkdirAll(d.Path(Checkpoints), 0o755)); err != nil {
 		return unwritable(d.Root, err)
 	}
-	for _, dir := range []string{d.Root, d.Path(Checkpoints), d.Path(Model), d.Path(Adapter)} {
+	for _, dir := range []string{d.Root, d.Path(Checkpoints), d.Path(Model), d.Path(Adapter), d.Path(Best), d.Path(BestAdapter)} {
 		probe, err := os.CreateTemp(dir, ".*"+atomicfile.PartialSuffix)
 		if err == nil {
 			err = probe.Close()

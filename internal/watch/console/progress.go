@@ -5,6 +5,8 @@ package console
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -71,14 +73,22 @@ func (p *Progress) Show(run *status.Run) {
 
 // Evaluated logs a held-out measurement.
 func (p *Progress) Evaluated(e status.Evaluation) {
-	p.log.Info().Msgf("step %d: %s", e.Step, evaluation(e))
+	if e.Step == 0 {
+		p.log.Info().Msgf("before training: %s", evaluation(e))
+	} else {
+		p.log.Info().Msgf("step %d: %s", e.Step, evaluation(e))
+	}
 }
 
 func evaluation(e status.Evaluation) string {
+	text := fmt.Sprintf("held-out loss %.4f", e.Loss)
 	if e.Accuracy != nil {
-		return fmt.Sprintf("held-out loss %.4f, accuracy %.4f", e.Loss, *e.Accuracy)
+		text += fmt.Sprintf(", accuracy %.4f", *e.Accuracy)
 	}
-	return fmt.Sprintf("held-out loss %.4f", e.Loss)
+	for _, name := range slices.Sorted(maps.Keys(e.Metrics)) {
+		text += fmt.Sprintf(", %s %.4g", status.Label(name), e.Metrics[name])
+	}
+	return text
 }
 
 // Close takes the bar off the terminal.

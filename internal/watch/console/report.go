@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 
 // Report says what a run that has ended reached, who did the work, what
 // compression saved, and where the model is.
-func Report(w io.Writer, run *status.Run, model string) {
+func Report(w io.Writer, run *status.Run) {
 	if run.Step == 0 {
 		fmt.Fprintln(w, "\nStopped before the first step.")
 		return
@@ -60,15 +61,29 @@ func Report(w io.Writer, run *status.Run, model string) {
 	} else {
 		fmt.Fprintf(w, "\nCompression saved nothing: gradients and deltas went exact, in %s.\n", humanize.Bytes(uint64(t.Coded)))
 	}
-	if run.ModelStep == run.Step {
-		fmt.Fprintf(w, "The model is in %s.\n", model)
-	} else {
-		fmt.Fprintln(w, "No model was written, since the loss had just blown up.")
-	}
 	for _, warning := range run.Warnings {
 		fmt.Fprintf(w, "WARNING: %s.\n", warning)
 	}
+	if run.ModelStep == run.Step && run.Result != nil {
+		reportResult(w, run)
+	} else {
+		fmt.Fprintln(w, "No model was written, since the loss had just blown up.")
+	}
 	if run.State != status.Finished {
 		fmt.Fprintf(w, "To resume, run the same command with --out %s\n", run.Out)
+	}
+}
+
+func reportResult(w io.Writer, run *status.Run) {
+	fmt.Fprintf(w, "The model is in %s.\n", run.Result.Model)
+	if run.Result.Best != "" {
+		before := ""
+		if run.First != nil {
+			before = fmt.Sprintf("; before training it was %.4f", run.First.Loss)
+		}
+		fmt.Fprintf(w, "The best model is in %s. It is that of step %d, with a held-out loss of %.4f%s.\n", run.Result.Best, run.Best.Step, run.Best.Loss, before)
+	}
+	if len(run.Result.Next) > 0 {
+		fmt.Fprintf(w, "To use it:\n\n  %s\n\n", strings.Join(run.Result.Next, "\n  "))
 	}
 }

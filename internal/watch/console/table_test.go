@@ -66,7 +66,7 @@ func TestLargeFleetShowsItsTroubleFirst(t *testing.T) {
 
 func TestReportOfALargeFleetNamesWhoDidMost(t *testing.T) {
 	var text strings.Builder
-	Report(&text, fleetOf(1000), "model")
+	Report(&text, fleetOf(1000))
 	inOrder(t, text.String(), "SHARE pi-999 ", "pi-950 ", "and 950 more")
 }
 

@@ -55,6 +55,13 @@ type Run struct {
 	Traffic Traffic          `json:"traffic"`
 	Counts  map[string]int64 `json:"counts"` // refusals and repairs by name: "resync", "stale_gradient", ...
 
+	// First is the evaluation before training, and Best the lowest since. Each is nil until there is one.
+	First *Evaluation `json:"first_evaluation,omitempty"`
+	Best  *Evaluation `json:"best_evaluation,omitempty"`
+
+	// Result is nil until the run has ended with a model.
+	Result *Result `json:"result,omitempty"`
+
 	Asking   []Request `json:"asking,omitempty"` // oldest first
 	Follower *Follower `json:"follower,omitempty"`
 
@@ -64,6 +71,14 @@ type Run struct {
 	Rounds      []Round      `json:"rounds"`      // the last few, oldest first
 	Events      []Event      `json:"events"`      // the last few, oldest first
 	Heat        Heat         `json:"heat"`
+}
+
+// Result is what a run has left for its owner.
+type Result struct {
+	Model  string   `json:"model"`          // the last model's folder
+	Best   string   `json:"best,omitempty"` // the best model's, if it was written
+	Report string   `json:"report"`
+	Next   []string `json:"next,omitempty"` // commands that use the better of the two
 }
 
 // Traffic counts bytes on workers' links over the whole run.
@@ -152,6 +167,13 @@ type Point struct {
 	Step             int64   `json:"step"`
 	Loss             float64 `json:"loss"`
 	SamplesPerSecond float64 `json:"samples_per_second"`
+	Elapsed
+}
+
+// Elapsed is the training that lies behind a step.
+type Elapsed struct {
+	Seconds float64 `json:"seconds"`
+	Samples int64   `json:"samples"`
 }
 
 // Evaluation is one measurement on the held-out set.
@@ -159,6 +181,9 @@ type Evaluation struct {
 	Step     int64    `json:"step"`
 	Loss     float64  `json:"loss"`
 	Accuracy *float64 `json:"accuracy,omitempty"` // classifiers only
+	Elapsed
+
+	Metrics map[string]float64 `json:"metrics,omitempty"` // a script's own, each a mean over the samples
 }
 
 // Round is where one step's time went. It runs from its first lease to the

@@ -26,6 +26,13 @@ type Summary struct {
 	EvalAccuracy *float64 `json:"eval_accuracy,omitempty"` // classifiers only
 	EvalStep     int64    `json:"eval_step,omitempty"`
 
+	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
+
+	// These are the held-out loss before training, and the loss and step of the model in best/.
+	FirstEvalLoss *float64 `json:"first_eval_loss,omitempty"`
+	BestEvalLoss  *float64 `json:"best_eval_loss,omitempty"`
+	BestStep      int64    `json:"best_step,omitempty"`
+
 	// These count all bytes on workers' links.
 	BytesUp   int64 `json:"bytes_up"`
 	BytesDown int64 `json:"bytes_down"`
@@ -53,7 +60,10 @@ func (r *Run) Summary() Summary {
 		Resyncs: r.Counts[CountResync], Counts: r.Counts, Workers: make([]WorkerSummary, len(r.Workers)),
 	}
 	if e, ok := r.LastEvaluation(); ok {
-		s.EvalLoss, s.EvalAccuracy, s.EvalStep = &e.Loss, e.Accuracy, e.Step
+		s.EvalLoss, s.EvalAccuracy, s.EvalMetrics, s.EvalStep = &e.Loss, e.Accuracy, e.Metrics, e.Step
+	}
+	if r.First != nil {
+		s.FirstEvalLoss = &r.First.Loss
 	}
 	for i, w := range r.Workers {
 		s.Workers[i] = WorkerSummary{w.Name, w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps}
