@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/testing/browsertest"
@@ -56,7 +59,7 @@ func TestPageShowsWhoAsksToJoinAsText(t *testing.T) {
 
 	const name = `<img src=x onerror="document.title=1">`
 	code := start(t, "worker", "--coordinator", r.address, "--name", name, "--state-dir", t.TempDir(), "--threads", "1").output.await(t, `with the code (\S+);`)[1]
-	page.Wait(fmt.Sprintf(`!byId("door").hidden && byId("asking").textContent == %q && !document.querySelector("img")`, code+name+" at 127.0.0.1"))
+	page.Wait(fmt.Sprintf(`!byId("door").hidden && byId("asking").textContent == %q && !document.querySelector("img")`, code+name+" at 127.0.0.1Approve"))
 
 	// The page's key only reads.
 	link, _ := url.Parse(r.link)
@@ -64,8 +67,128 @@ func TestPageShowsWhoAsksToJoinAsText(t *testing.T) {
 	if err != nil || reply.Body.Close() != nil || reply.StatusCode != http.StatusUnauthorized {
 		t.Fatalf("an approval with the link's key gives %v (%v)", reply, err)
 	}
-	start(t, "approve", code, "--http", r.link, "--token", r.token).succeeds()
+	press(page, `byId("asking").querySelector("button")`, r.token)
 	page.Wait(`byId("door").hidden && ` + cell(name, "state") + `== "working"`)
+	press(page, `document.querySelector(".state button")`, "")
+	page.Wait(cell(name, "state") + `== "gone" && byId("outcome").innerText.startsWith("Removed <img")`)
+}
+
+// press works a button with the keyboard. It answers the dialog that follows, if there is an answer.
+func press(page *browsertest.Page, button string, answer ...string) {
+	page.Wait(button + `.checkVisibility() && (` + button + `.focus(), true)`)
+	page.Press(kb.Enter)
+	if len(answer) > 0 {
+		page.Wait(`byId("dialog").open`)
+		page.Press(answer[0] + kb.Enter)
+	}
+}
+
+func TestControlsOnThePageNeedTheToken(t *testing.T) {
+	page := browsertest.Start(t)
+	r := startCoordinator(t, t.TempDir(), openJob(t, "--steps", "1000000")...)
+	r.startWorker("pi")
+	page.Open(r.link)
+	page.Wait(`byId("state").innerText == "training" && shown.step > 0`)
+
+	_, viewKey, _ := strings.Cut(r.link, "key=")
+	press(page, `byId("pause")`, viewKey)
+	page.Wait(`byId("outcome").innerText.includes("not this run's join token")`)
+	r.await("it to go on", func(s *status.Run) bool { return s.State == status.Training })
+
+	press(page, `byId("pause")`, r.token)
+	page.Wait(`byId("state").innerText == "paused" && ` + cell("pi", "state") + `== "idle"`)
+	press(page, `byId("save")`)
+	page.Wait(`byId("outcome").innerText.startsWith("Saved") && shown.checkpoint_step == shown.step`)
+	press(page, `byId("resume")`)
+	page.Wait(cell("pi", "state") + `== "working"`)
+	press(page, `byId("stop")`, "")
+	r.succeeds()
+	page.Wait(`byId("state").innerText == "stopped" && !byId("stop").checkVisibility() && ` + cell("pi", "state") + `== "done"`)
+}
+
+func TestHiddenTabHasTheEndOnItsReturn(t *testing.T) {
+	page := browsertest.Start(t)
+	job := openJob(t, "--steps", "40")
+	r := startCoordinator(t, t.TempDir(), job...)
+	page.Open(r.link)
+	page.Wait(`byId("state").innerText == "waiting"`)
+	page.SetHidden(true)
+	r.startWorker("pi").succeeds()
+	r.succeeds()
+	page.SetHidden(false)
+	page.Wait(`byId("state").innerText == "finished" && byId("lost").hidden`)
+	for _, text := range []string{filepath.Join(r.out, rundir.Model), filepath.Join(r.out, rundir.Report), "swarm generate --model " + filepath.Join(r.out, rundir.Best)} {
+		page.Wait(fmt.Sprintf(`byId("result").innerText.includes(%q)`, text))
+	}
+
+	report := readFile(t, r.out, rundir.Report)
+	startCoordinator(t, r.out, job...).succeeds()
+	if !bytes.Equal(report, readFile(t, r.out, rundir.Report)) {
+		t.Error("running the finished command again has changed its report")
+	}
+}
+
+func TestOldLinkSaysThatItIsOutOfDate(t *testing.T) {
+	page := browsertest.Start(t)
+	address := freeAddress(t)
+	r := startCoordinator(t, t.TempDir(), "--demo", "--http", address)
+	link := strings.Replace(r.link, "127.0.0.1", "pi1.test", 1) // By that name it needs its key.
+	page.Open(link)
+	page.Wait(`byId("state").innerText == "waiting"`)
+	r.kill()
+	startCoordinator(t, t.TempDir(), "--demo", "--http", address)
+	const says = `document.body.innerText.includes("This link is out of date") && !document.body.innerText.includes("not answering")`
+	page.Wait(says)
+	page.Open(link)
+	page.Wait(says)
+}
+
+func TestPauseAndEventsOutliveTheCoordinator(t *testing.T) {
+	t.Parallel()
+	out, job := t.TempDir(), openJob(t, "--steps", "1000000", "--listen", freeAddress(t))
+	r := startCoordinator(t, out, job...)
+	r.startWorker("pi")
+	awaitStep(t, out, 5)
+	for range 2 { // The second coordinator takes no step of its own.
+		r.command("pause")
+		r.command("checkpoint")
+		eventually(t, "the pause to be saved", func() bool { return bytes.Contains(readFile(t, out, rundir.Events), []byte(`"paused": true`)) })
+		step := r.await("a status", func(*status.Run) bool { return true }).Step
+		r.kill()
+		r = startCoordinator(t, out, job...)
+		s := r.await("the worker", func(s *status.Run) bool { return row(s, "pi").State == status.Idle })
+		if s.State != status.Paused || s.Step != step || !strings.HasPrefix(s.Events[0].Text, "pi joined") {
+			t.Fatalf("it was paused at step %d, and is %s at %d with the events %+v", step, s.State, s.Step, s.Events)
+		}
+	}
+	r.command("resume")
+	awaitStep(t, out, stepsDone(out)+5)
+}
+
+func TestReportComparesRuns(t *testing.T) {
+	page := browsertest.Start(t)
+	dir := t.TempDir()
+	folders := []string{filepath.Join(dir, "slow & steady"), filepath.Join(dir, "<img src=x>")}
+	for i, lr := range []string{"0.001", "0.01"} {
+		start(t, append([]string{"local"}, openJob(t, "--out", folders[i], "--lr", lr, "--steps", "60", "--eval-every", "20")...)...).succeeds()
+	}
+	out := filepath.Join(dir, "both.html")
+	start(t, "report", folders[0], folders[1], "--out", out).succeeds()
+	page.Open("file://" + out)
+	page.Wait(`byId("settings").innerText.trim().replace(/\s+/g, " ") == "slow & steady <img src=x> lr 0.001 0.01" && !document.images.length && byId("caution").hidden`)
+	page.Wait(fmt.Sprintf(`byId("results").innerText.includes("%.3f at step 60")`, *readSummary(t, folders[1]).BestEvalLoss))
+	page.Screenshot("comparison")
+	for i, axis := range []string{"seconds", "step", "samples"} {
+		page.Wait(fmt.Sprintf(`(byId("axes").children[%d].click(), axis == %q && document.querySelector("canvas").stops.across.length == 4)`, i, axis))
+	}
+
+	for want, args := range map[string][]string{
+		"job.json":       {dir},
+		"own files":      {folders[0], "--out", filepath.Join(folders[0], rundir.Report)},
+		"cannot write /": {folders[0], "--out", filepath.Join(dir, "missing", "page.html")},
+	} {
+		start(t, append([]string{"report"}, args...)...).fails(want)
+	}
 }
 
 func TestControlAndTelemetry(t *testing.T) {

@@ -2,9 +2,11 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/swarm/swarm/internal/testing/browsertest"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -109,4 +111,28 @@ func TestPrintedAddressIsTheLANs(t *testing.T) {
 	if r.address != "10.2.0.1:7100" || !strings.Contains(r.output.String(), "also at 10.1.0.1:7100, 10.0.0.1:7100.") {
 		t.Errorf("the coordinator says\n%s", &r.output)
 	}
+}
+
+// The test starts itself again on the other machine, where it drives the browser.
+func TestKeyedLinkOpensOnAnotherMachine(t *testing.T) {
+	t.Parallel()
+	const variable = "SWARM_TEST_LINK"
+	if link := os.Getenv(variable); link != "" {
+		page := browsertest.Start(t, "192.168.7.1")
+		page.Open(link)
+		page.Wait(`byId("state").innerText == "waiting" && !isSecureContext`)
+		press(page, `byId("pause")`, os.Getenv("SWARM_TOKEN"))
+		page.Wait(`byId("state").innerText == "paused"`)
+		page.Open(link + "0")
+		page.Wait(`document.body.innerText.includes("out of date")`)
+		page.Open("http://192.168.7.1:7101/")
+		page.Wait(`document.body.innerText.includes("needs a key")`)
+		return
+	}
+	browsertest.Chromium(t)
+	l := newLAN(t)
+	r := l.machine("host").coordinate("--demo", "--http", ":7101")
+	link := r.output.await(t, ` or (http://192\S+)`)[1]
+	said := startCommand(t, l.machine("phone").place().command(variable+"="+link, "SWARM_TOKEN="+r.token, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")).succeeds()
+	wantWords(t, said, "--- PASS: "+t.Name())
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/swarm/swarm/internal/testing/browsertest"
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
@@ -72,6 +73,17 @@ func TestFullDiskAtTheEndIsWaitedOut(t *testing.T) {
 		t.Errorf("step %d was held, and the summary is %+v", held.Step, s)
 	}
 	start(t, "generate", "--model", r.out, "--prompt", "a", "--tokens", "2").succeeds()
+}
+
+func TestPageShowsAFullDisk(t *testing.T) {
+	page := browsertest.Start(t)
+	d := mountSmallDisk(t)
+	r := d.trainUntilFull(20)
+	page.Open(r.link)
+	page.Wait(`byId("state").innerText == "cannot save" && /is full: it needs .* free/.test(byId("end").innerText) && byId("result").hidden`)
+	d.free(4 << 20)
+	r.succeeds()
+	page.Wait(`byId("state").innerText == "stopped" && !byId("result").hidden`)
 }
 
 func TestFullDiskThatIsGivenUpOnLeavesTheTruth(t *testing.T) {

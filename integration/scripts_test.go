@@ -65,7 +65,7 @@ func TestNaNInAnEvaluationIsNotDivergence(t *testing.T) {
 	out := t.TempDir()
 	script := changedSignScript(t, "    return torch.utils", "    if split != 'train':\n        x[7, 1] = float('nan')\n    return torch.utils")
 	wantWords(t, startScript(t, script, out, "--steps", "30", "--eval-every", "10").succeeds(), "The model is in", "WARNING: its held-out loss is not finite")
-	if s := readSummary(t, out); s.State != "finished" || s.ModelStep != 30 || s.EvalLoss != nil || s.Counts[status.CountNotEvaluated] != 3 || len(s.Counts) != 1 {
+	if s := readSummary(t, out); s.State != "finished" || s.ModelStep != 30 || s.EvalLoss != nil || s.Counts[status.CountNotEvaluated] != 4 || len(s.Counts) != 1 {
 		t.Errorf("the summary is %+v", s)
 	}
 }

@@ -108,7 +108,7 @@ func runSoak(t *testing.T, job []string, command func(name, address, token strin
 	s.endure(0.4, allFaults)
 	s.run.command("pause") // only an idle goroutine is sure to be listed
 	youngGoroutines := s.run.lastGoroutines()
-	s.startCoordinator()
+	s.replaceCoordinator()
 	s.endure(0.1, someFaults)
 	eventually(t, "as many checkpoints as are kept", func() bool { return len(checkpoints(t, s.out)) >= 3 })
 	young, disk := usageOf(s.run.process), diskMiB(t, s.out)
@@ -130,6 +130,12 @@ func (s *soak) startCoordinator() {
 		"--listen", s.port, "--steps", fmt.Sprint(int(endless)), "--global-batch", fmt.Sprint(soakBatch),
 		"--checkpoint-every", "50", "--eval-every", "500", "--eval-samples", "32", "--heartbeat-timeout", max(s.pace, time.Second).String(),
 	})...)
+}
+
+// replaceCoordinator starts one in place of one that has died in a pause.
+func (s *soak) replaceCoordinator() {
+	s.startCoordinator()
+	s.run.command("resume")
 }
 
 func (s *soak) startWorker(i int) {
@@ -212,7 +218,7 @@ func (s *soak) flat(what string, early, late, slack float64) {
 
 // finish stops the run, and checks its books.
 func (s *soak) finish() []rundir.Line {
-	s.startCoordinator()
+	s.replaceCoordinator()
 	s.startWorker(0)
 	s.startWorker(1)
 	s.settle()

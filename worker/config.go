@@ -54,6 +54,9 @@ type Config struct {
 	BatchSize int
 	MaxMemory int64
 
+	// Slowdown, if it is above 1, makes the worker play a machine that is so many times slower.
+	Slowdown float64
+
 	QuantizeBase string
 
 	// SampleCache is the most bytes of samples to keep for later epochs. A negative

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/swarm/swarm/compress"
 	"github.com/swarm/swarm/engine"
@@ -33,6 +34,8 @@ type model struct {
 	torch  bool
 	demand demand // what it was built for
 
+	slowdown float64 // see Config
+
 	engine  engine.Engine
 	replica *localReplica
 	stepper *stepper // It is nil unless the job may ask for local steps, and they fit.
@@ -49,7 +52,7 @@ type model struct {
 
 // build returns a model that is warm.
 func (b blueprint) build(ctx context.Context) (*model, error) {
-	m := &model{spec: b.spec, seed: b.seed, torch: b.device.torch, demand: b.demand}
+	m := &model{spec: b.spec, seed: b.seed, torch: b.device.torch, demand: b.demand, slowdown: b.config.Slowdown}
 	err := b.assemble(ctx, m)
 	if err == nil {
 		err = m.warmUp(ctx, b.device.threads)
@@ -163,7 +166,12 @@ func (m *model) ownSamples(heldOut bool) dataset.Set {
 
 func (m *model) run(ctx context.Context, task engine.Task) (engine.Result, error) {
 	task.Version = m.replica.version
-	return m.engine.Run(ctx, task)
+	began := time.Now()
+	result, err := m.engine.Run(ctx, task)
+	if m.slowdown > 1 {
+		sleep(ctx, time.Duration((m.slowdown-1)*float64(time.Since(began))))
+	}
+	return result, err
 }
 
 func (m *model) close() {

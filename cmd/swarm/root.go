@@ -25,6 +25,7 @@ func rootCommand() *cobra.Command {
 		predictCommand(),
 		statusCommand(),
 		approveCommand(),
+		reportCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		checkpointCommand(),

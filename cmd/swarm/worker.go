@@ -73,6 +73,8 @@ func workerCommand() *cobra.Command {
 	f.StringVar(&c.Gossip, "gossip", "", "where to gossip: :PORT, IP:PORT or off (default: a free port)")
 	f.BoolVar(&lifeline, "lifeline", false, "leave when standard input closes")
 	_ = f.MarkHidden("lifeline") // it is how swarm local holds its workers
+	f.Float64Var(&c.Slowdown, "slowdown", 0, "play a machine that is this many times slower")
+	_ = f.MarkHidden("slowdown") // The first run's workers are unequal by it.
 	f.IntVar(&linkFD, "link-fd", 0, "the descriptor of a private link to the coordinator")
 	_ = f.MarkHidden("link-fd") // swarm local gives its workers one
 	return cmd

@@ -26,6 +26,7 @@ type Worker struct {
 	Machine  string // It names the worker across its restarts, or is "" likewise.
 	Address  netip.AddrPort
 	Protocol int
+	Approved bool // It has no token.
 
 	Hardware status.Hardware
 	Threads  int

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"time"
 
 	"github.com/swarm/swarm/engine"
@@ -12,10 +11,6 @@ import (
 	"github.com/swarm/swarm/internal/store"
 	"github.com/swarm/swarm/internal/watch/status"
 )
-
-// upturn is how far above its best the held-out loss must be for a warning, as a share of that
-// best. Less may be noise.
-const upturn = 0.02
 
 // best is the state of keeping the weights of the lowest held-out loss.
 //
@@ -32,7 +27,7 @@ type best struct {
 }
 
 func (b *best) turnedUp(loss float64) bool {
-	return b.Best != nil && loss > b.Loss+upturn*math.Abs(b.Loss)
+	return b.Best != nil && status.TurnedUp(loss, b.Loss)
 }
 
 // restoreBest takes up the best that is on disk. It may be of a later step than the run resumes from.

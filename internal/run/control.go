@@ -52,6 +52,7 @@ func (r *Run) obey(c commanded) {
 		r.unpause()
 	case c.command == status.Stop:
 		r.journal.notef("stopping, as asked")
+		r.savePause(false)
 		r.stop(stopped)
 	case c.command != status.Checkpoint:
 		err = fmt.Errorf("unknown command %q", c.command)
@@ -73,6 +74,14 @@ func (r *Run) pause() {
 		r.unpaused = r.phase
 		r.setPhase(paused)
 		r.journal.notef("paused at step %d", r.progress.Step)
+		r.savePause(true)
+	}
+}
+
+func (r *Run) savePause(paused bool) {
+	if paused != r.saver.paused {
+		r.saver.paused = paused
+		r.saveEvents(true)
 	}
 }
 
@@ -80,5 +89,6 @@ func (r *Run) unpause() {
 	if r.phase == paused {
 		r.setPhase(r.unpaused)
 		r.journal.notef("resumed")
+		r.savePause(false)
 	}
 }

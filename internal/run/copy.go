@@ -65,7 +65,7 @@ func (r *Run) Copy(ctx context.Context, want follow.Want) (*follow.Copy, error) 
 // copy answers Copy while the round goes on. Only the next update waits, and only until the
 // weights have been read. A step whose line still waits for its evaluation is not copied.
 func (r *Run) copy(e copyWanted) {
-	c := &follow.Copy{Small: map[string][]byte{rundir.Names: r.saver.names}}
+	c := &follow.Copy{Small: map[string][]byte{rundir.Names: r.saver.names, rundir.Events: r.eventsFile()}}
 	if len(r.saver.peers) > 0 {
 		c.Small[rundir.Peers] = rundir.JSON(r.saver.peers)
 	}

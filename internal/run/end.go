@@ -244,6 +244,7 @@ func (r *Run) conclude() {
 		if err := dashboard.WriteReport(&report, last); err == nil {
 			s.Write(rundir.Report, report.Bytes())
 		}
+		r.saveEvents(false)
 		s.Flush()
 		for range len(r.own) { // These say what could not be written.
 			r.handle(<-r.own)

@@ -89,7 +89,7 @@ func (r *Run) evaluatedHere(e evaluatedHere) {
 
 // evaluated records an evaluation of the present step.
 func (r *Run) evaluated(t totals) {
-	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), Metrics: t.metrics.Means(), Elapsed: r.history.elapsed}
+	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), Metrics: t.metrics.Means(), Elapsed: r.history.Elapsed}
 	if t.classified > 0 {
 		e.Accuracy = new(float64(t.correct) / float64(t.classified))
 	}
@@ -100,7 +100,7 @@ func (r *Run) evaluated(t totals) {
 		return
 	}
 	r.claim()
-	r.history.addEvaluation(e)
+	r.history.AddEvaluation(e)
 	if line := r.evaluation.line; line != nil {
 		line.EvalLoss, line.EvalAccuracy, line.EvalMetrics = &e.Loss, e.Accuracy, e.Metrics
 	}

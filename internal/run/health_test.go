@@ -79,10 +79,10 @@ func TestGuessing(t *testing.T) {
 func TestHistoryStaysBounded(t *testing.T) {
 	var h history
 	for step := int64(1); step <= 100_000; step++ {
-		h.replay(rundir.Line{Step: step, Loss: 2, Samples: 8, Seconds: 0.5, EvalLoss: new(1.0)})
+		h.addStep(rundir.Line{Step: step, Loss: 2, Samples: 8, Seconds: 0.5, EvalLoss: new(1.0)})
 	}
-	last := h.curve[len(h.curve)-1]
-	if len(h.curve) > maxPoints || len(h.evaluations) > maxPoints || last.Step < 99_800 || last.SamplesPerSecond != 16 || h.lastEvaluation().Step != 100_000 {
-		t.Errorf("%d points ending in %+v, and %d evaluations", len(h.curve), last, len(h.evaluations))
+	last := h.Curve[len(h.Curve)-1]
+	if len(h.Curve) > 1024 || len(h.Evaluations) > 1024 || last.Step < 99_800 || last.SamplesPerSecond != 16 || h.lastEvaluation().Step != 100_000 {
+		t.Errorf("%d points ending in %+v, and %d evaluations", len(h.Curve), last, len(h.Evaluations))
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxEvents = 60
+	maxEvents = 100
 
 	// Each kind of incident is logged this often a minute, and counted always.
 	incidentsLogged = 20
@@ -28,6 +28,7 @@ type journal struct {
 	step *int64 // the run's
 
 	events  []status.Event // It is only appended to or replaced, so statuses can share it.
+	unsaved bool           // There are events that the folder lacks.
 	counts  map[string]int64
 	traffic status.Traffic // Up and Down are those of earlier coordinators.
 
@@ -50,8 +51,8 @@ func (j *journal) say(level zerolog.Level, format string, args ...any) {
 	if first, _, several := strings.Cut(text, "\n"); several {
 		text = first + " ... " + status.LastLine(text)
 	}
-	event := status.Event{Seconds: j.now().Seconds(), Step: *j.step, Warning: level == zerolog.WarnLevel, Text: fmt.Sprintf("%.500s", text)}
-	j.events = lastOf(append(j.events, event), maxEvents)
+	event := status.Event{Time: time.Now().Truncate(time.Second), Seconds: j.now().Seconds(), Step: *j.step, Warning: level == zerolog.WarnLevel, Text: fmt.Sprintf("%.500s", text)}
+	j.events, j.unsaved = lastOf(append(j.events, event), maxEvents), true
 }
 
 // incident counts something that can happen at any rate, and logs it unless that

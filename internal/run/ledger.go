@@ -51,6 +51,7 @@ func (l *ledger) restore(workers []status.WorkerSummary) {
 	for _, s := range workers {
 		w := l.row(s.Name)
 		w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps = s.Profile, s.Samples, s.BatchSize, s.AccumulationSteps
+		w.BatchInUse = s.BatchInUse
 	}
 }
 
@@ -66,7 +67,7 @@ func (l *ledger) enter(m *member) {
 	h := m.Hardware
 	h.ID, h.Name, h.Arch, h.GPUName = status.Label(h.ID), status.Label(h.Name), status.Label(h.Arch), status.Label(h.GPUName)
 	w.Worker = status.Worker{
-		Name: w.Name, Samples: w.Samples, Address: m.Address.String(), Protocol: m.Protocol, Hardware: h,
+		Name: w.Name, Samples: w.Samples, BatchInUse: w.BatchInUse, Address: m.Address.String(), Protocol: m.Protocol, Approved: m.Approved, Hardware: h,
 		Profile: m.Profile.String(), Playing: m.Playing, BatchSize: m.Batch, AccumulationSteps: m.Profile.Accumulation(),
 	}
 }

@@ -43,7 +43,8 @@ func (r *Run) started() bool {
 func (r *Run) progressOrder() peer.Progress {
 	g := r.progress
 	_, rate := r.plan.Next(g, recipe.Round{Samples: int64(max(g.Batch, 1)), Seconds: max(r.history.pace, 1e-3)}, r.model.epoch())
-	return peer.Progress{Step: g.Step, Rate: rate, Training: r.phase == training, Paused: r.phase == paused}
+	begun := g.Step > 0 || !r.evaluation.due // A volunteer's first gradient should find a round open.
+	return peer.Progress{Step: g.Step, Rate: rate, Training: r.phase == training && begun, Paused: r.phase == paused}
 }
 
 func (r *Run) announceProgress() { r.fleet.broadcast(r.progressOrder()) }

@@ -33,21 +33,27 @@ func (r *Run) describe() *status.Run {
 		Downlink: r.fleet.codecs.downlink.Kind.String(), GlobalBatch: cmp.Or(g.Batch, max(r.plan.GlobalBatch, 0)),
 		Optimizer: string(r.plan.Optimizer), LocalSteps: max(r.shaper.steps, 1),
 		Step: g.Step, Steps: g.Steps, Samples: g.Samples, Loss: g.Loss, LearningRate: g.Rate,
-		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: float64(max(g.Steps-g.Step, 0)) * h.pace,
+		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: cmp.Or(r.countdown.left, r.trainingLeft()),
 		Traffic: j.traffic, Counts: maps.Clone(j.counts), Events: j.events, Workers: r.fleet.describe(),
-		Curve: h.curve, Evaluations: h.evaluations, Rounds: h.recent, Warnings: r.warnings(),
+		Curve: h.Curve, Evaluations: h.Evaluations, Rounds: h.recent, Warnings: r.warnings(),
 	}
 	s.State, s.Reason = r.state()
+	s.Speedup = r.speedup(s.Workers)
+	r.markIdle(s)
 	s.Traffic.Up += r.traffic.Read.Load()
 	s.Traffic.Down += r.traffic.Written.Load()
 	if r.saver.claimed || !r.origin.replaces {
 		s.ModelStep, s.CheckpointStep = c.Store.Steps()
 	}
-	if s.First = h.first; r.best.Best != nil {
+	s.First = h.first
+	if r.best.Best != nil {
 		s.Best = &r.best.Evaluation
 	}
 	if r.outOfPatience() {
-		s.Steps, s.SecondsLeft = g.Step, 0
+		s.Steps = g.Step
+	}
+	if r.phase.over() {
+		s.SecondsLeft = 0
 	}
 	if r.phase >= ended && s.ModelStep > 0 {
 		s.Result = r.result()
@@ -56,6 +62,28 @@ func (r *Run) describe() *status.Run {
 		s.Parameters, s.Heat = int64(len(r.model.Weights)), r.heat()
 	}
 	return s
+}
+
+// markIdle corrects the state of workers that would be at work if the run had any for them.
+func (r *Run) markIdle(s *status.Run) {
+	state, reason := status.Idle, ""
+	switch {
+	case r.phase >= ended && !r.ending.keepWorkers:
+		state = status.Done
+	case r.phase >= ended:
+		reason = "it waits for the run to be resumed"
+	case r.phase == paused:
+		reason = "the run is paused"
+	case r.phase == gathering:
+		reason = "the run waits for more workers"
+	case r.phase != saving:
+		return
+	}
+	for i := range s.Workers {
+		if w := &s.Workers[i]; w.State == status.Working || r.phase >= ended && (w.State == status.Standby || w.State == status.Joining) {
+			w.State, w.Reason = state, reason
+		}
+	}
 }
 
 func (r *Run) result() *status.Result {

@@ -147,15 +147,15 @@ func (r *Run) resume(c *checkpoint.Checkpoint, latest *recipe.Plan) error {
 	r.fleet.ledger.restore(s.Workers)
 	r.journal.notef("resuming %s from step %d", r.config.Store.Root, step)
 
-	lost, err := r.config.Store.Replay(step, r.history.replay)
+	lost, err := r.config.Store.Replay(step, r.history.addStep)
 	if lost > 0 {
 		r.journal.warnf("%s is damaged or incomplete: it has no line for %d of the %d steps so far, and keeps the rest", rundir.Metrics, lost, step)
 	}
 	if s.LastEval != nil && s.LastEval.Step > r.history.lastEvaluation().Step {
-		r.history.addEvaluation(*s.LastEval)
+		r.history.AddEvaluation(*s.LastEval)
 	}
 	r.history.first, r.best.misses = s.FirstEval, s.Misses
-	r.history.elapsed = status.Elapsed{Seconds: r.progress.TrainSeconds, Samples: r.progress.Samples}
+	r.history.Elapsed = status.Elapsed{Seconds: r.progress.TrainSeconds, Samples: r.progress.Samples}
 	r.restoreBest()
 	e := &r.evaluation
 	e.lastTried, e.lastFailed = max(r.history.lastEvaluation().Step, s.FailedEval), s.FailedEval

@@ -209,6 +209,8 @@ func (rd *round) commit(res *result, l *schedule.Lease) {
 	rd.next.commit(m, l)
 	if m.row.lastRound != rd.number { // This is its own share, and not a part of another's.
 		m.row.lastRound, m.row.AccumulationSteps = rd.number, accumulation(m, l, int(rd.steps()))
+		perStep, passes := max(l.Len()/int(rd.steps()), 1), max(m.row.AccumulationSteps, 1)
+		m.row.BatchInUse = (perStep + passes - 1) / passes
 	}
 	outside := res.arrived - l.Issued - res.Compute
 	upload := min(outside, max(res.Result.Upload, res.Transfer))

@@ -12,7 +12,7 @@
 //	health   health.go    whether the loss is sound
 //	best     best.go      the weights of the lowest held-out loss
 //	saver    save.go      when to take a checkpoint
-//	history  history.go   what watchers are shown, with journal.go
+//	history  history.go   what watchers are shown, with journal.go, outlook.go and recall.go
 //
 // phase.go says what follows what, and step.go is one step from end to end. copy.go
 // serves a second coordinator.
@@ -111,6 +111,7 @@ type Run struct {
 	best       best
 	saver      saver
 	history    history
+	countdown  countdown
 	journal    *journal
 	display    *console.Progress
 }
@@ -140,6 +141,7 @@ func Open(c Config) (*Run, error) {
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
 		LocalSteps: r.plan.MayStepLocally(), MayRound: c.MayRound, Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
 	}
+	r.restoreEvents()
 	r.publish()
 	return r, nil
 }
@@ -205,6 +207,9 @@ func (r *Run) tick() {
 		r.fleet.reviewWaiting(r.started())
 	}
 	r.exportBestIfDue()
+	r.saveEventsIfDue()
+	state, _ := r.state()
+	r.countdown.update(r.clock.Now(), r.trainingLeft(), state)
 	r.tickEnding()
 	r.publish()
 }

@@ -50,6 +50,9 @@ type saver struct {
 	peers   []string // as peers.json has them
 	names   []byte   // for names.json
 
+	paused   bool          // A restart is to find the run paused.
+	eventsAt time.Duration // when events.json was last written
+
 	// These are of the last checkpoint that was begun.
 	lastStep        int64
 	lastBegan, took time.Duration
@@ -78,6 +81,7 @@ func (r *Run) claim() {
 	r.config.Store.Claim(store.Claim{Run: r.plan.ID, Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
 	r.rememberPeers()
 	r.rememberNames(r.saver.names)
+	r.saveEvents(false)
 }
 
 func (r *Run) checkpointIfDue() {

@@ -68,13 +68,13 @@ func (l *leading) serveWorker(conn *link.Conn, in *wire.Reader, admitted func())
 	}
 	token := l.keys.Identity.Token()
 	e := &entry{Worker: adapter.Worker, key: conn.Peer(), tell: func(handshake.Standing) {}}
-	approved := e.key != link.Pin{} && e.key != link.PinOf(token.Credentials().Key)
+	e.Approved = e.key != link.Pin{} && e.key != link.PinOf(token.Credentials().Key)
 	var p protocol
 	if m.Version == wire.Version1 {
 		p, err = l.version1.New(adapter, m)
 	} else {
 		gossip := v2.Gossip{Port: l.gossipPort()}
-		if approved {
+		if e.Approved {
 			gossip.Key = token.GossipKey()
 		}
 		var version2 *v2.Link
@@ -91,7 +91,7 @@ func (l *leading) serveWorker(conn *link.Conn, in *wire.Reader, admitted func())
 	}
 	// The run hears that a worker has left before another can take its name.
 	defer l.roster.remove(e)
-	if approved && !l.keys.Approvals.Has(e.key) { // It was removed during its handshake.
+	if e.Approved && !l.keys.Approvals.Has(e.key) { // It was removed during its handshake.
 		p.Close(errRemoved)
 		return errRemoved
 	}

@@ -74,8 +74,10 @@ func (f *Fleet) Add(w Worker, local bool) {
 func (f Fleet) syncCost() float64  { return StepCost + f.Overhead*f.Speed }
 func (f Fleet) localCost() float64 { return StepCost * float64(f.count) }
 
-func (f Fleet) localLoss() float64 { return 1 + localLoss*f.drift() }
-func (f Fleet) drift() float64     { return math.Pow(math.Log2(f.Workers), 2) }
+// LocalLoss returns how many times the samples of one worker the fleet needs under local steps.
+func (f Fleet) LocalLoss() float64 { return 1 + localLoss*f.drift() }
+
+func (f Fleet) drift() float64 { return math.Pow(math.Log2(f.Workers), 2) }
 
 // Worth returns the share of its samples that a round of that shape makes use of, as
 // against tiny steps on one machine.
@@ -88,7 +90,7 @@ func (p Plan) Worth(s Shape, f Fleet, epoch int64) float64 {
 	if s.overlaps {
 		late += 2 * f.Overhead
 	}
-	return worth / f.localLoss() / (1 + f.drift()*late*f.Speed/p.samples(f, epoch))
+	return worth / f.LocalLoss() / (1 + f.drift()*late*f.Speed/p.samples(f, epoch))
 }
 
 // timeToLoss returns a figure in proportion to the time that the fleet needs for a loss.

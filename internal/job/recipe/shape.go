@@ -62,7 +62,7 @@ func (p Plan) Shape(g Progress, f Fleet, local bool, epoch int64) Shape {
 		Inner: 0.85 - 0.15*many, Outer: (0.72 - 0.24*done) * many, Carry: 1 - 0.4*many, Delay: 0.35 * many,
 	}
 	if p.GlobalBatch == AutoBatch && p.Steps > 0 { // The steps are fixed, so the batch makes up for what local ones lose.
-		s.Batch = int(math.Round(float64(s.Batch) * f.localLoss()))
+		s.Batch = int(math.Round(float64(s.Batch) * f.LocalLoss()))
 	}
 	if p.LocalSteps != AutoSteps {
 		return s

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/swarm/swarm/internal/store/atomicfile"
+	"github.com/swarm/swarm/internal/watch/status"
 )
 
 // A Line of metrics.jsonl is one step.
@@ -25,6 +26,14 @@ type Line struct {
 	EvalAccuracy  *float64 `json:"eval_accuracy,omitempty"`
 
 	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
+}
+
+// AddTo enters the step, and its evaluation if it has one, in a trace.
+func (l Line) AddTo(t *status.Trace) {
+	t.AddStep(l.Step, l.Loss, status.Elapsed{Seconds: l.Seconds, Samples: l.Samples})
+	if l.EvalLoss != nil {
+		t.AddEvaluation(status.Evaluation{Step: l.Step, Loss: *l.EvalLoss, Accuracy: l.EvalAccuracy, Metrics: l.EvalMetrics, Elapsed: t.Elapsed})
+	}
 }
 
 const (

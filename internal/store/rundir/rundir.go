@@ -35,6 +35,8 @@ const (
 	Usage       = "usage.txt"
 	Peers       = "peers.json"
 	Names       = "names.json"
+	Events      = "events.json"
+	Samples     = "samples.jsonl"
 	Partner     = "partner.json"
 	Spool       = ".spool"
 

@@ -5,12 +5,16 @@ package browsertest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/chromedp/cdproto/browser"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -25,8 +29,8 @@ type Page struct {
 	ctx context.Context
 }
 
-// Start opens a browser that resolves names under .test to loopback, and no others.
-func Start(tb testing.TB) *Page {
+// Chromium returns the browser's program.
+func Chromium(tb testing.TB) string {
 	tb.Helper()
 	if testing.Short() {
 		tb.Skip("starts a browser")
@@ -35,13 +39,21 @@ func Start(tb testing.TB) *Page {
 	if err != nil {
 		tb.Skip("install chromium, or set SWARM_TEST_CHROMIUM to it or to Chrome")
 	}
+	return path
+}
+
+// Start opens a browser that resolves names under .test to loopback, and no others. Beside
+// loopback, it reaches only the given addresses.
+func Start(tb testing.TB, addresses ...string) *Page {
+	tb.Helper()
+	path := Chromium(tb)
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(path),
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE "+strings.Join(append(addresses, "127.0.0.1"), ", EXCLUDE ")),
 	})...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	messages, drained := chromedp.Console(ctx), make(chan struct{})
@@ -113,11 +125,46 @@ func (p *Page) Wait(condition string) {
 	}
 }
 
+// SetHidden minimises the window or restores it, and waits until the page knows.
+func (p *Page) SetHidden(hidden bool) {
+	p.tb.Helper()
+	state := browser.WindowStateNormal
+	if hidden {
+		state = browser.WindowStateMinimized
+	}
+	window, err := chromedp.Call(p.ctx, browser.GetWindowForTarget, browser.GetWindowForTargetParams{})
+	if err == nil {
+		_, err = chromedp.CallBrowser(p.ctx, browser.SetWindowBounds, browser.SetWindowBoundsParams{WindowID: window.WindowID, Bounds: &browser.Bounds{WindowState: state}})
+	}
+	if err != nil {
+		p.tb.Fatal(err)
+	}
+	p.Wait(fmt.Sprint("document.hidden == ", hidden))
+}
+
+// Press types keys, as chromedp's kb package names them.
+func (p *Page) Press(keys string) {
+	p.tb.Helper()
+	run(p, "typing", chromedp.KeyEvent(keys))
+}
+
+// Print returns the page as a PDF, and saves it beside the screenshots.
+func (p *Page) Print(name string) []byte {
+	p.tb.Helper()
+	pdf := run(p, "printing", chromedp.PrintToPDF())
+	p.save(name+".pdf", func() []byte { return pdf })
+	return pdf
+}
+
 // Screenshot saves the whole page as name.png in the folder SWARM_TEST_SCREENSHOTS, if that is set.
 func (p *Page) Screenshot(name string) {
 	p.tb.Helper()
+	p.save(name+".png", func() []byte { return run(p, "screenshot", chromedp.FullScreenshot(100)) })
+}
+
+func (p *Page) save(name string, content func() []byte) {
 	if dir := os.Getenv("SWARM_TEST_SCREENSHOTS"); dir != "" {
-		if err := os.WriteFile(filepath.Join(dir, name+".png"), run(p, "screenshot", chromedp.FullScreenshot(100)), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), content(), 0o644); err != nil {
 			p.tb.Fatal(err)
 		}
 	}

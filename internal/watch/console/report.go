@@ -46,7 +46,7 @@ func Report(w io.Writer, run *status.Run) {
 		if worker.Playing {
 			profile += " (played)"
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%d x %d\t%s\t%.1f%%\n", worker.Name, profile, worker.BatchSize, worker.AccumulationSteps,
+		fmt.Fprintf(table, "  %s\t%s\t%d x %d\t%s\t%.1f%%\n", worker.Name, profile, worker.Batch(), worker.AccumulationSteps,
 			humanize.Comma(worker.Samples), 100*float64(worker.Samples)/float64(run.Samples))
 	}
 	_ = table.Flush()

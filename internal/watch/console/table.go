@@ -55,15 +55,22 @@ func Table(run *status.Run) string {
 	}
 	limit := run.Limit()
 	row()
+	answers := run.Answers()
+	if run.Step > 0 {
+		row("Is it learning? " + answers.Learning.Short + ". " + answers.Learning.Text)
+	}
 	row(limit.Text)
+	if answers.Fleet != "" {
+		row(answers.Fleet)
+	}
 
 	if len(run.Workers) > 0 {
 		row()
-		row("WORKER", "HARDWARE", "PROFILE", "BATCH", "SHARE", "SAMPLES/S", "LINK UP/DOWN", "TEMP", "STATE")
+		row("WORKER", "HARDWARE", "PROFILE", "BATCH", "SHARE", "OF RUN", "SAMPLES/S", "LINK UP/DOWN", "TEMP", "STATE")
 	}
 	for _, k := range listed(run.Workers, limit.Worker) {
-		row(k.Name, cmp.Or(k.Hardware.GPUName, k.Hardware.Name, "-"), k.Profile, fmt.Sprintf("%d x %d", k.BatchSize, k.AccumulationSteps),
-			fmt.Sprintf("%.0f%%", 100*k.Share), rate(k.SamplesPerSecond), link(k), temperature(k), withReason(string(k.State), k.Reason))
+		row(k.Name, cmp.Or(k.Hardware.GPUName, k.Hardware.Name, "-"), k.Profile, fmt.Sprintf("%d x %d", k.Batch(), k.AccumulationSteps),
+			fmt.Sprintf("%.0f%%", 100*k.Share), fmt.Sprintf("%.0f%%", 100*float64(k.Samples)/float64(max(run.Samples, 1))), rate(k.SamplesPerSecond), link(k), temperature(k), withReason(string(k.State), k.Reason))
 	}
 	if more := len(run.Workers) - maxRows; more > 0 {
 		row(fmt.Sprintf("and %d more, in swarm status --json", more))

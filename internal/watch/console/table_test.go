@@ -47,7 +47,7 @@ func TestTable(t *testing.T) {
 		"260 MB up, 250 MB down, 20 GB saved (40.0x)",
 		run.Limit().Text,
 		"pi-0",
-		"pi-1 Raspberry Pi 4 rpi4-4g 8 x 2 50% 1,234 20/40 Mbit/s 83°C throttled standby: too slow",
+		"pi-1 Raspberry Pi 4 rpi4-4g 8 x 2 50% 0% 1,234 20/40 Mbit/s 83°C throttled standby: too slow",
 		"step 70 pi-1 joined")
 
 	run.State, run.Reason = status.Waiting, "waiting for workers"

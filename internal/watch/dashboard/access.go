@@ -28,6 +28,9 @@ func derive(token, purpose string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
+const outOfDate = `This link is out of date: its key is not this coordinator's. The new link is in the coordinator's output, after "Dashboard:". ` +
+	"A coordinator keeps one link across runs if it is given --identity."
+
 // gate admits requests. There are no cookies, so a browser never adds a key to
 // a request that another page made.
 type gate struct {
@@ -44,11 +47,14 @@ func (g gate) reading(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A name that an attacker points at 127.0.0.1 still shows in Host.
 		local := g.loopback && isLoopback(r.Host)
-		if !local && !among(bearer(r), g.readers) && !among(r.URL.Query().Get("key"), g.readers) {
+		switch key := r.URL.Query().Get("key"); {
+		case local || among(bearer(r), g.readers) || among(key, g.readers):
+			next.ServeHTTP(w, r)
+		case key != "":
+			refuse(w, outOfDate)
+		default:
 			refuse(w, "reading this run needs a key: open the link that the coordinator printed, or give its join token")
-			return
 		}
-		next.ServeHTTP(w, r)
 	})
 }
 

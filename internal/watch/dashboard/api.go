@@ -21,11 +21,14 @@ const (
 // document is a run as /api/status gives it.
 type document struct {
 	*status.Run
-	Limit status.Limit `json:"limit"`
+	Limit   status.Limit   `json:"limit"`
+	Answers status.Answers `json:"answers"`
 }
 
-// Encode returns the JSON of /api/status: the run, and what limits it.
-func Encode(run *status.Run) ([]byte, error) { return json.Marshal(document{run, run.Limit()}) }
+func newDocument(run *status.Run) document { return document{run, run.Limit(), run.Answers()} }
+
+// Encode returns the JSON of /api/status: the run, what limits it, and how it is doing.
+func Encode(run *status.Run) ([]byte, error) { return json.Marshal(newDocument(run)) }
 
 type api struct {
 	src      Source
@@ -62,7 +65,7 @@ func (a *api) status(w http.ResponseWriter, _ *http.Request) {
 }
 
 // stream sends the status as server-sent events, and once more as the server
-// ends, so that watchers see how the run did.
+// ends, so that watchers see how the run did. With ?only=end it sends just that last one.
 func (a *api) stream(w http.ResponseWriter, r *http.Request) {
 	select {
 	case a.watchers <- struct{}{}:
@@ -78,10 +81,11 @@ func (a *api) stream(w http.ResponseWriter, r *http.Request) {
 	defer tick.Stop()
 
 	var sent *status.Run
+	onlyEnd := r.URL.Query().Get("only") == "end"
 	for owed := 0; ; owed = max(owed-streamBytes, 0) {
 		last := r.Context().Err() != nil || r.Method == http.MethodHead
 		_ = conn.SetWriteDeadline(time.Now().Add(ioTimeout)) // without it, the server's own deadline holds
-		if a.src.Status() == sent || owed > 0 && !last {
+		if a.src.Status() == sent || (owed > 0 || onlyEnd) && !last {
 			fmt.Fprint(w, "event: same\ndata:\n\n")
 		} else {
 			run, encoded, err := a.current()

@@ -84,16 +84,20 @@ func madeUpRun(workers int, steps int64) *status.Run {
 	points := min(run.Step, 1024)
 	for i := range points {
 		step, loss := (i+1)*run.Step/points, 1.7+3.8/(1+float64(i)/20)
-		run.Curve = append(run.Curve, status.Point{Step: step, Loss: loss + 0.04*random.NormFloat64(), SamplesPerSecond: 210 + 9*random.NormFloat64()})
+		elapsed := status.Elapsed{Seconds: 400 * float64(step) / float64(run.Step), Samples: 64 * step}
+		run.Curve = append(run.Curve, status.Point{Elapsed: elapsed, Step: step, Loss: loss + 0.04*random.NormFloat64(), SamplesPerSecond: 210 + 9*random.NormFloat64()})
 		if i%50 == 49 {
-			run.Evaluations = append(run.Evaluations, status.Evaluation{Step: step, Loss: loss + 0.08})
+			run.Evaluations = append(run.Evaluations, status.Evaluation{Step: step, Loss: loss + 0.08, Elapsed: elapsed, Metrics: map[string]float64{"bleu": 40 / loss}})
+			run.Best = &run.Evaluations[len(run.Evaluations)-1]
 		}
 	}
+	run.First, run.Speedup = &status.Evaluation{Loss: 5.55}, &status.Speedup{Times: 3.14, Than: "pi-0"}
+	run.Writings = []status.Writing{{Prompt: "ROMEO:", Text: "x9;qq"}, {Step: 700, Prompt: "ROMEO:", Text: "\nWhat light is this?"}}
 	for i := range workers {
 		run.Workers = append(run.Workers, status.Worker{
 			Name: fmt.Sprint("pi-", i), Address: fmt.Sprint("192.0.2.", i), Protocol: 2, State: status.Working, Profile: "rpi4-4g", Device: "cpu",
 			Hardware:  status.Hardware{Name: "Raspberry Pi 4 Model B Rev 1.4", Arch: "arm64", Cores: 4, MemoryBytes: 3.9e9},
-			BatchSize: 8, AccumulationSteps: 2, Codec: "lowbit", Samples: 12_000, Share: 1 / float64(workers), SamplesPerSecond: 60 + 9*random.Float64(),
+			BatchSize: 64, BatchInUse: 8, AccumulationSteps: 2, Codec: "lowbit", Samples: 3200 * int64(i+1), Share: 1 / float64(workers), SamplesPerSecond: 60 + 9*random.Float64(),
 			UpBytesPerSecond: 2.5e6, DownBytesPerSecond: 5e6, MemoryUsedBytes: 40 << 20, Celsius: 55 + 20*random.Float64(),
 		})
 	}
@@ -119,6 +123,8 @@ func madeUpRun(workers int, steps int64) *status.Run {
 func hostileRun() *status.Run {
 	run := madeUpRun(2, 100)
 	w := &run.Workers[0]
+	run.Asking, run.Result = []status.Request{{Code: "1234-5678", Name: hostileName}}, &status.Result{Model: hostileName, Next: []string{hostileName}}
+	run.Writings[0].Prompt, run.Writings[0].Text, run.Evaluations[0].Metrics[hostileName] = hostileName, hostileName, 1
 	for _, s := range []*string{&run.Model, &run.Data, &run.Out, &run.Reason, &run.Events[0].Text, &run.Heat.Tensors[0], &run.Rounds[7].Lanes[0].Worker,
 		&w.Name, &w.Reason, &w.Profile, &w.Device, &w.Hardware.Name, &w.Hardware.GPUName} {
 		*s = hostileName

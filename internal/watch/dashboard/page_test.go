@@ -7,8 +7,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/swarm/swarm/internal/testing/browsertest"
 	"github.com/swarm/swarm/internal/watch/status"
@@ -49,14 +52,16 @@ func TestReportInBrowser(t *testing.T) {
 	run.Workers[4].State, run.Workers[4].Reason = status.Standby, "its smallest lease would outlast the round"
 	openReport(t, page, run)
 	for id, want := range map[string]string{
-		"percent": "75%", "left": "2 min 14 s left", "loss": "1.813", "speed": "212", "bytes-saved": "19.5 GB", "bytes-saved-note": "40× fewer",
+		"percent": "75%", "end": "In about 2 min", "learning": "was 5.55 before training", "fleet": "3.1 times as quick as the fastest, pi-0, would be alone. pi-4 stands by",
+		"writings": "ROMEO:\nWhat light", "measures": "Held-out bleu", "loss": "1.813", "speed": "212", "bytes-saved": "19.5 GB", "bytes-saved-note": "40× fewer",
 		"limit-text": run.Limit().Text, "census": "4 working · 1 standby", "workers": "outlast the round", "events": "fell silent",
 	} {
 		expect(t, page, fmt.Sprintf("byId(%q).innerText", id), want)
 	}
-	expect(t, page, `byId("rounds").describe(300, 30)`, "pi-1,step 744, 16 samples,download 20 ms")
+	expect(t, page, `byId("rounds").describe(300, 30)`, "pi-1,step 747, 16 samples,download 20 ms")
 	expect(t, page, `byId("heat").describe(1, 1)`, "model.layers.0.part0.weight,slice 1 of 16")
-	expect(t, page, `(document.querySelectorAll("th button")[7].click(), byId("workers").lastChild.dataset.worker)`, "pi-2")
+	expect(t, page, `(document.querySelectorAll("th button")[4].click(), byId("workers").firstChild.innerText.replace(/\s+/g, " "))`, "8 × 2 codec lowbit 33% 20%")
+	expect(t, page, `(document.querySelectorAll("th button")[8].click(), byId("workers").lastChild.dataset.worker)`, "pi-2")
 
 	for _, screen := range []struct {
 		name  string
@@ -74,12 +79,15 @@ func TestReportInBrowser(t *testing.T) {
 
 	openReport(t, page, hostileRun())
 	expect(t, page, `byId("workers").firstChild.textContent`, `</script><img src=x onerror="throw 1">`)
+	for _, id := range []string{"asking", "paths", "writings", "measures"} {
+		expect(t, page, fmt.Sprintf("byId(%q).textContent", id), `</script><img src=x`)
+	}
 	expect(t, page, `document.images.length`, "0")
 	expect(t, page, `document.documentElement.scrollWidth <= innerWidth`, "true")
 
 	page.Screen(1400, 900, false)
 	openReport(t, page, &status.Run{State: status.Waiting, Reason: "0 of 2 workers are ready", Model: "mlp", Schedule: "even", Compress: "none"})
-	expect(t, page, `byId("limit").innerText`, "0 of 2 workers are ready")
+	expect(t, page, `byId("end").innerText`, "0 of 2 workers are ready")
 	expect(t, page, `/NaN|undefined|null/.test(document.body.innerText)`, "false")
 	page.Screenshot("waiting")
 
@@ -91,6 +99,49 @@ func TestReportInBrowser(t *testing.T) {
 	expect(t, page, `byId("rounds").clientHeight < 400`, "true")
 	page.Screenshot("large")
 	expect(t, page, `(byId("all-workers").click(), [byId("workers").rows.length, byId("all-workers").hidden])`, "1000,true")
+}
+
+func TestKeyboardLongNamesAndPrint(t *testing.T) {
+	page := browsertest.Start(t)
+	run := madeUpRun(30, 1000)
+	run.Workers[0].Name = strings.Repeat("the-machine-under-the-stairs-", 2) + "no-7"
+	page.Screen(1400, 900, true)
+	openReport(t, page, run)
+	expect(t, page, `[...document.querySelectorAll("td b")].every(b => b.scrollWidth <= b.clientWidth)`, "true")
+
+	var reached []string
+	for range 25 {
+		page.Press(kb.Tab)
+		if id := browsertest.Eval[string](page, `document.activeElement.matches("canvas") && !byId("tip").hidden ? document.activeElement.id || "measure" : ""`); id != "" {
+			reached = append(reached, id)
+		}
+		if len(reached) == 1 && browsertest.Eval[bool](page, `document.activeElement.id == "loss-chart"`) {
+			expect(t, page, `byId("tip").innerText`, ", the best")
+			page.Press(kb.Home + kb.ArrowRight)
+			expect(t, page, `byId("tip").innerText`, "step 50 · 27 s")
+		}
+		if slices.Contains(reached, "heat") {
+			break
+		}
+	}
+	if got := strings.Join(reached, " "); got != "loss-chart measure rounds speed-chart heat" {
+		t.Errorf("the Tab key reads these charts: %s", got)
+	}
+
+	browsertest.Eval[bool](page, `(addEventListener("beforeprint", () => window.printedIn = document.documentElement.dataset.theme), true)`)
+	if pages := bytes.Count(page.Print("report"), []byte("/Type /Page\n")); pages < 3 || pages > 8 {
+		t.Errorf("it prints on %d pages", pages)
+	}
+	expect(t, page, `[printedIn, document.documentElement.dataset.theme]`, "light,dark")
+}
+
+func TestPageDerivesTheControlKey(t *testing.T) {
+	page := browsertest.Start(t)
+	openReport(t, page, madeUpRun(1, 4))
+	for _, length := range []int{1, 55, 56, 64, 65, 87, 119, 120} {
+		token := strings.Repeat("swarm1_abc", 12)[:length]
+		expect(t, page, fmt.Sprintf("controlKey(%q)", token), controlKey(token))
+	}
 }
 
 func TestPageFollowsARestart(t *testing.T) {

@@ -1,5 +1,7 @@
 package status
 
+import "cmp"
+
 // Final reports whether the run is over.
 func (s State) Final() bool { return s == Finished || s == Stopped || s == Failed }
 
@@ -21,3 +23,6 @@ func (r *Run) LastEvaluation() (Evaluation, bool) {
 	}
 	return r.Evaluations[len(r.Evaluations)-1], true
 }
+
+// Batch returns the samples in each of the worker's forward passes, as far as that is known.
+func (w Worker) Batch() int { return cmp.Or(w.BatchInUse, w.BatchSize) }

@@ -6,6 +6,8 @@
 // [Printable], but are not escaped for any markup.
 package status
 
+import "time"
+
 // State is what a run is doing.
 type State string
 
@@ -59,6 +61,12 @@ type Run struct {
 	First *Evaluation `json:"first_evaluation,omitempty"`
 	Best  *Evaluation `json:"best_evaluation,omitempty"`
 
+	// Speedup is nil unless several workers are at work.
+	Speedup *Speedup `json:"speedup,omitempty"`
+
+	// Writings are what a language model wrote at its first evaluation and its last few.
+	Writings []Writing `json:"writings,omitempty"`
+
 	// Result is nil until the run has ended with a model.
 	Result *Result `json:"result,omitempty"`
 
@@ -71,6 +79,21 @@ type Run struct {
 	Rounds      []Round      `json:"rounds"`      // the last few, oldest first
 	Events      []Event      `json:"events"`      // the last few, oldest first
 	Heat        Heat         `json:"heat"`
+}
+
+// A Speedup is how many times as soon the fleet should reach a loss as its fastest worker alone.
+// It is an estimate, from the recent rounds.
+type Speedup struct {
+	Times float64 `json:"times"`
+	Than  string  `json:"than"` // that worker
+}
+
+// A Writing is what a language model wrote at a step. It is also a line of samples.jsonl. Its
+// texts may hold any characters.
+type Writing struct {
+	Step   int64  `json:"step"`
+	Prompt string `json:"prompt"`
+	Text   string `json:"text"`
 }
 
 // Result is what a run has left for its owner.
@@ -98,6 +121,8 @@ type WorkerState string
 const (
 	Joining  WorkerState = "joining" // building its engine, or fetching weights
 	Working  WorkerState = "working"
+	Idle     WorkerState = "idle"      // ready, while the run has no work for anyone
+	Done     WorkerState = "done"      // sent home at the run's end
 	Standby  WorkerState = "standby"   // too slow to help, for now
 	Silent   WorkerState = "silent"    // connected, but nothing arrives
 	SetAside WorkerState = "set aside" // its results were refused too often
@@ -105,7 +130,7 @@ const (
 )
 
 // WorkerStates lists them all.
-var WorkerStates = []WorkerState{Working, Joining, Standby, Silent, SetAside, Gone}
+var WorkerStates = []WorkerState{Working, Idle, Done, Joining, Standby, Silent, SetAside, Gone}
 
 // Worker is one member of the fleet, live or gone.
 type Worker struct {
@@ -113,6 +138,7 @@ type Worker struct {
 	Address  string      `json:"address"`
 	Gossip   string      `json:"gossip,omitempty"` // an address for swarm members --join
 	Protocol int         `json:"protocol"`
+	Approved bool        `json:"approved,omitempty"` // It has joined by approval, and so can be removed.
 	State    WorkerState `json:"state"`
 	Reason   string      `json:"reason,omitempty"`
 
@@ -122,7 +148,8 @@ type Worker struct {
 	Device   string   `json:"device"`
 	Tiers    Tiers    `json:"tiers"`
 
-	BatchSize         int     `json:"batch_size"`
+	BatchSize         int     `json:"batch_size"`   // the most in one forward pass
+	BatchInUse        int     `json:"batch_in_use"` // in its last lease, or 0
 	AccumulationSteps int     `json:"accumulation_steps"`
 	Codec             string  `json:"codec"`
 	Samples           int64   `json:"samples"`            // committed over the whole run
@@ -208,10 +235,11 @@ type Lane struct {
 
 // Event is something that a person watching would want to know.
 type Event struct {
-	Seconds float64 `json:"seconds"` // since the coordinator started
-	Step    int64   `json:"step"`
-	Warning bool    `json:"warning,omitempty"`
-	Text    string  `json:"text"`
+	Time    time.Time `json:"time,omitzero"`
+	Seconds float64   `json:"seconds"` // since its coordinator started
+	Step    int64     `json:"step"`
+	Warning bool      `json:"warning,omitempty"`
+	Text    string    `json:"text"`
 }
 
 // Heat says where the model is changing. It has a row per tensor and a column

@@ -17,6 +17,11 @@ type Summary struct {
 	Parameters   int64    `json:"parameters"` // trained ones
 	TrainSeconds float64  `json:"train_seconds"`
 
+	// These are settings that job.json lacks, since they may change when the run is resumed.
+	Data     string `json:"data,omitempty"`
+	Schedule string `json:"schedule,omitempty"`
+	Compress string `json:"compress,omitempty"`
+
 	// These are the steps of the model and of the newest checkpoint, or 0 for none.
 	ModelStep      int64 `json:"model_step"`
 	CheckpointStep int64 `json:"checkpoint_step"`
@@ -42,21 +47,22 @@ type Summary struct {
 	Workers []WorkerSummary  `json:"workers"`
 }
 
-// A WorkerSummary is what one worker did. Its batch and accumulation are those of
-// its last lease.
+// A WorkerSummary is what one worker did. BatchSize is the most that it took in one forward
+// pass. BatchInUse and its accumulation are those of its last lease.
 type WorkerSummary struct {
 	Name              string `json:"name"`
 	Profile           string `json:"profile"`
 	Samples           int64  `json:"samples"`
 	BatchSize         int    `json:"batch_size"`
 	AccumulationSteps int    `json:"accumulation_steps"`
+	BatchInUse        int    `json:"batch_in_use"`
 }
 
 // Summary describes the run as it is now, whatever is on disk.
 func (r *Run) Summary() Summary {
 	s := Summary{
 		State: string(r.State), Warnings: r.Warnings, Out: r.Out, Steps: r.Step, Samples: r.Samples, Parameters: r.Parameters,
-		TrainSeconds: r.TrainSeconds, BytesUp: r.Traffic.Up, BytesDown: r.Traffic.Down,
+		Data: r.Data, Schedule: r.Schedule, Compress: r.Compress, TrainSeconds: r.TrainSeconds, BytesUp: r.Traffic.Up, BytesDown: r.Traffic.Down,
 		Resyncs: r.Counts[CountResync], Counts: r.Counts, Workers: make([]WorkerSummary, len(r.Workers)),
 	}
 	if e, ok := r.LastEvaluation(); ok {
@@ -66,7 +72,7 @@ func (r *Run) Summary() Summary {
 		s.FirstEvalLoss = &r.First.Loss
 	}
 	for i, w := range r.Workers {
-		s.Workers[i] = WorkerSummary{w.Name, w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps}
+		s.Workers[i] = WorkerSummary{w.Name, w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps, w.BatchInUse}
 	}
 	return s
 }

@@ -53,6 +53,7 @@ function drawHeat(run) {
     free = x + width + 14;
   });
 
+  canvas.stops = { across: tensors.map((_, i) => (i + 0.5) * across), down: Array.from({ length: slices }, (_, i) => (i + 0.5) * down) };
   canvas.describe = (x, y) => {
     const tensor = Math.floor(x / across), slice = Math.floor(y / down), cell = tensor * slices + slice;
     if (slice >= slices || change[cell] === undefined) return null;

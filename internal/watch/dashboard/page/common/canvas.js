@@ -39,15 +39,3 @@ function surface(canvas) {
     },
   };
 }
-
-// A drawing sets its canvas's describe(x, y) to return the lines for that spot.
-function showTip(event) {
-  const tip = byId("tip");
-  const lines = event.target.describe?.(event.offsetX, event.offsetY);
-  tip.hidden = !lines;
-  if (!lines) return;
-  tip.textContent = lines.filter(Boolean).join("\n");
-  tip.style.left = "0";
-  tip.style.left = `${clamp(event.clientX + 14, 4, document.documentElement.clientWidth - tip.offsetWidth - 4)}px`;
-  tip.style.top = `${Math.max(4, event.clientY - tip.offsetHeight - 10)}px`;
-}

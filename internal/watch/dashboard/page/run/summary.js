@@ -1,8 +1,8 @@
 
 const runTones = { waiting: "warn", training: "good", evaluating: "good", paused: "calm", saving: "calm", following: "calm", finished: "good", stopped: "off", failed: "bad" };
-const limitLabels = {
-  workers: "Limited by workers", compute: "Limited by compute", network: "Limited by the network", straggler: "Limited by one machine",
-  heat: "Limited by heat", batch: "Limited by the batch", coordinator: "Limited by the coordinator",
+const remedies = {
+  workers: "More workers", compute: "More machines", network: "A faster network", straggler: "Evener shares",
+  heat: "Cooling", batch: "Longer rounds", coordinator: "A faster coordinator",
 };
 
 const isOver = (run) => ["finished", "stopped", "failed"].includes(run.state);
@@ -20,12 +20,11 @@ function showSummary(run) {
   const leaf = (path) => path.split(/[\\/]/).findLast(Boolean) ?? "";
   const texts = {
     job: run.data ? `${leaf(run.model)} on ${leaf(run.data)}` : leaf(run.model),
-    recipe: joined(run.parameters && `${compact(run.parameters)} parameters`, `${run.schedule} schedule`, run.downlink ? `${run.compress} up, ${run.downlink} down` : `compression ${run.compress}`),
+    recipe: joined(run.parameters && `${compact(run.parameters)} parameters`, run.workers.length && plural(run.workers.length, "worker"), run.optimizer && `${run.optimizer} optimizer`),
     percent,
     steps: `step ${count(run.step)}${run.steps ? ` of ${count(run.steps)}` : ""}`,
-    left: isOver(run) ? `trained for ${duration(run.train_seconds)}` : run.seconds_left ? `${duration(Math.ceil(run.seconds_left))} left` : "",
-    "limit-kind": limitLabels[run.limit.kind] ?? "",
-    "limit-text": run.limit.text,
+    left: run.train_seconds ? `trained for ${duration(run.train_seconds)}` : "",
+    fleet: run.answers.fleet ?? "",
     loss: run.curve.length ? lossText(run.loss) : "–",
     "loss-note": run.learning_rate ? `learning rate ${run.learning_rate.toExponential(1)}` : "no steps yet",
     "held-out": held ? lossText(held.loss) : "–",
@@ -35,12 +34,15 @@ function showSummary(run) {
     "bytes-saved": coded ? bytes(Math.max(plain - coded, 0)) : "–",
     "bytes-saved-note": joined(coded && plain > 1.05 * coded && `${threeDigits(plain / coded)}× fewer`, `${bytes(up + down)} sent`),
     counts: joined(...Object.entries(run.counts ?? {}).map(([name, n]) => n && `${name.replaceAll("_", " ")} ${count(n)}`)),
-    footer: joined("swarm", run.out, run.checkpoint_step && `last checkpoint at step ${count(run.checkpoint_step)}`, followerText(run.follower)),
+    footer: joined("swarm", run.out, `${run.schedule} schedule`, run.downlink && `codec ${run.compress} up and ${run.downlink} down`,
+      run.checkpoint_step && `last checkpoint at step ${count(run.checkpoint_step)}`, followerText(run.follower)),
   };
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
   document.title = joined(run.state === "training" ? percent : run.state, leaf(run.model), "swarm");
   byId("bar").value = done;
-  setTone(byId("limit"), run.limit.kind === "compute" ? "good" : "warn");
+  showAnswer("learning", run.answers.learning);
+  showAnswer("end", run.answers.end);
+  showAnswer("limit", { short: remedies[run.limit.kind] ?? "Nothing now", text: run.limit.text, tone: remedies[run.limit.kind] && run.limit.kind !== "compute" ? "warn" : "" });
   if (run.state === "saving" && run.reason) showState("cannot save", "bad");
   else if (run.state === "finished" && run.warnings) showState("finished, with a warning", "warn");
   else showState(run.state, runTones[run.state]);
@@ -52,32 +54,27 @@ function followerText(follower) {
   return `a second coordinator at ${follower.address} ${follower.step < 0 ? "is copying the run" : `holds step ${count(follower.step)}`}`;
 }
 
-let shownAsking = "";
-
-function showAsking(run) {
-  const asking = JSON.stringify(run.asking);
-  if (asking === shownAsking) return;
-  shownAsking = asking;
-  byId("door").hidden = run.asking.length === 0;
-  byId("asking").replaceChildren(...run.asking.map((request) => {
-    const item = element("li");
-    item.append(element("code", request.more_digits ? `${request.code}-??????` : request.code), element("span", `${request.name} at ${request.address}`));
-    if (request.more_digits) item.title = "Only the machine itself shows the last six digits.";
-    return item;
-  }));
+function showAnswer(id, { short, text, tone = "" }) {
+  setText(byId(id).querySelector("strong"), short);
+  setText(byId(id).querySelector("p"), text);
+  setTone(byId(id), tone);
 }
 
-let shownEvents = "";
+function showResult({ result, best_evaluation: best, model_step: last }) {
+  byId("result").hidden = !result;
+  const rows = !result ? [] : [
+    result.best && [`The best, of step ${count(best.step)}`, result.best], [`The last, of step ${count(last)}`, result.model], ["This report", result.report],
+    ...(result.next ?? []).map((command, i) => [i ? "or" : "To use it", command]),
+  ];
+  showIfChanged(byId("paths"), rows.filter(Boolean), ([name, text]) => [element("dt", name), element("dd", text)]);
+}
 
 function showEvents(run) {
-  const events = JSON.stringify(run.events);
-  if (events === shownEvents) return;
-  shownEvents = events;
-  byId("events").replaceChildren(...[...run.events].reverse().map((event) => {
+  showIfChanged(byId("events"), [...run.events].reverse(), (event) => {
     const item = element("li");
-    item.title = `${duration(event.seconds)} after the coordinator started`;
+    if (event.time) item.title = new Date(event.time).toLocaleString();
     item.append(element("span", `step ${count(event.step)}`), element("p", event.text));
     setTone(item, event.warning ? "warn" : "");
     return item;
-  }));
+  });
 }

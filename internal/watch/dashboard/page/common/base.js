@@ -1,4 +1,4 @@
-// The scripts of this folder are joined into one, in the order of their names.
+// A page's scripts are joined into one: the common ones and then its own, each in the order of their names.
 // Whatever a run says reaches the page as text or as pixels, never as markup.
 "use strict";
 
@@ -19,12 +19,21 @@ function setTone(node, tone) {
   if (node.dataset.tone !== tone) node.dataset.tone = tone;
 }
 
+// showIfChanged gives a list a child for each item, unless it has those already.
+function showIfChanged(list, items, render) {
+  const now = JSON.stringify(items);
+  if (list.items === now) return;
+  list.items = now;
+  list.replaceChildren(...items.flatMap(render));
+}
+
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 const count = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+const fourDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 }).format;
 const rate = (x) => (x >= 100 ? count(x) : threeDigits(x));
 const plural = (n, word) => `${count(n)} ${word}${n === 1 ? "" : "s"}`;
 const lossText = (x) => (Math.abs(x) >= 0.01 && Math.abs(x) < 1000 ? x.toFixed(3) : x.toPrecision(3));

@@ -49,6 +49,7 @@ function drawRounds(run) {
     x += width + gap;
   }
 
+  canvas.stops = { across: starts, down: [...names.map((_, i) => (i + 0.5) * pitch), ownTop + 8] };
   canvas.describe = (atX, atY) => {
     const round = rounds[starts.findLastIndex((start) => start <= atX)];
     if (!round) return null;

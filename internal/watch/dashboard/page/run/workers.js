@@ -1,5 +1,7 @@
 
-const workerTones = { working: "good", joining: "calm", standby: "calm", silent: "bad", "set aside": "bad", gone: "off" };
+const workerTones = { working: "good", idle: "off", done: "off", joining: "calm", standby: "calm", silent: "bad", "set aside": "bad", gone: "off" };
+
+const shareText = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
 
 // Each column gives a cell's two lines, and the value that it sorts by.
 const workerColumns = [
@@ -7,9 +9,10 @@ const workerColumns = [
   { id: "hardware", label: "Hardware", key: (w) => w.hardware.memory_bytes, lines: ({ hardware: h }) => [
     h.name || "unknown", joined(h.gpu_name, h.cores && plural(h.cores, "core"), h.memory_bytes && memory(h.memory_bytes), h.arch)] },
   { id: "profile", label: "Profile", key: (w) => w.profile, lines: (w) => [w.profile, joined(w.playing && "played", w.protocol === 1 && "version 1", w.device)] },
-  { id: "batch", label: "Batch × accum.", key: (w) => w.batch_size * w.accumulation_steps, lines: (w) => [
-    w.batch_size ? `${w.batch_size} × ${w.accumulation_steps}` : "–", w.codec] },
-  { id: "share", label: "Share", key: (w) => w.share, lines: (w) => [`${(100 * w.share).toFixed(w.share > 0 && w.share < 0.1 ? 1 : 0)}%`, ""] },
+  { id: "batch", label: "Batch × accum.", key: (w) => w.batch_in_use * w.accumulation_steps, lines: (w) => [
+    w.batch_in_use ? `${w.batch_in_use} × ${w.accumulation_steps}` : "–", w.codec && `codec ${w.codec}`] },
+  { id: "total", label: "Share of run", key: (w) => w.samples, lines: (w, run) => [shareText(w.samples / (run.samples || 1)), ""] },
+  { id: "share", label: "Last round", key: (w) => w.share, lines: (w) => [shareText(w.share), ""] },
   { id: "speed", label: "Samples/s", key: (w) => w.samples_per_second, lines: (w) => [
     w.samples_per_second ? rate(w.samples_per_second) : "–", `${compact(w.samples)} in all`] },
   { id: "link", label: "Link", key: (w) => w.up_bytes_per_second, lines: (w) => [
@@ -30,7 +33,7 @@ function addWorkerControls(redraw) {
   for (const column of workerColumns) {
     const heading = byId("columns").appendChild(element("th"));
     heading.appendChild(element("button", column.label)).onclick = () => {
-      workerOrder = { column, sign: workerOrder?.column === column ? -workerOrder.sign : 1 };
+      workerOrder = { column, sign: workerOrder?.column === column ? -workerOrder.sign : column.id === "total" ? -1 : 1 };
       for (const other of byId("columns").children) other.ariaSort = null;
       heading.ariaSort = workerOrder.sign > 0 ? "ascending" : "descending";
       redraw();
@@ -58,12 +61,13 @@ function newWorkerRow(name) {
     cell.dataset.label = label;
     cell.append(element("b"), element("small"));
   }
+  row.lastChild.append(actionButton("Remove", `Remove ${name}`, () => remove(name)));
   return row;
 }
 
 function showWorkers(run) {
   const body = byId("workers"), workers = sortWorkers(run).slice(0, maxWorkerRows);
-  const largestShare = Math.max(...workers.map((w) => w.share)) || 1;
+  const mostSamples = Math.max(...workers.map((w) => w.samples)) || 1;
   const names = new Set(workers.map((w) => w.name));
   for (const [name, row] of workerRows) {
     if (names.has(name)) continue;
@@ -78,12 +82,12 @@ function showWorkers(run) {
     else body.insertBefore(row, next);
     workerColumns.forEach(({ id, lines }, i) => {
       cells[id] = row.cells[i];
-      lines(w).forEach((line, j) => setText(cells[id].children[j], line));
+      lines(w, run).forEach((line, j) => setText(cells[id].children[j], line));
     });
     row.classList.toggle("gone", w.state === "gone" && !isOver(run));
-    cells.name.title = joined(w.name, w.address);
     cells.hardware.title = joined(w.hardware.name, w.memory_used_bytes && `swarm uses ${memory(w.memory_used_bytes)}`, w.gpu_load && `GPU ${count(100 * w.gpu_load)}% busy`);
-    cells.share.lastChild.style.setProperty("--fill", `${Math.round((100 * w.share) / largestShare)}%`);
+    cells.total.lastChild.style.setProperty("--fill", `${Math.round((100 * w.samples) / mostSamples)}%`);
+    cells.state.lastChild.hidden = !w.approved || w.state === "gone";
     setTone(cells.name, w.name === run.limit.worker ? "warn" : "");
     setTone(cells.heat, w.throttled || w.celsius >= 80 ? "warn" : "");
     setTone(cells.state, workerTones[w.state]);
