@@ -163,6 +163,7 @@ func TestLegacyWorkersLife(t *testing.T) {
 	w.expect(wire.Empty(wire.TypeHeartbeatAck))
 	w.send(wire.Empty(0x2F)) // unknown
 
+	w.awaitOrder(wire.TypeStart)
 	good := w.gradients(compress.None, 1e-3)
 	w.upload(good)
 	w.upload(good) // stale

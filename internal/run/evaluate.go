@@ -119,6 +119,9 @@ func (r *Run) evaluationNotFinite() {
 func (r *Run) endEvaluation() {
 	r.evaluation.due, r.evaluation.lastTried = false, r.model.Step
 	r.writeLine()
+	if r.model.Step == 0 {
+		r.announceProgress()
+	}
 }
 
 func (r *Run) writeLine() {

@@ -29,8 +29,8 @@ function ticks(low, high, n) {
 }
 
 function timeTicks(last, n) {
-  const unit = [86400, 3600, 60].find((seconds) => last >= n * seconds) ?? 1;
-  return ticks(0, last / unit, n).map((tick) => tick * unit);
+  const unit = [86400, 3600, 60].find((seconds) => last >= 0.4 * n * seconds) ?? 1;
+  return ticks(0, last / unit, unit > 1 ? Math.min(n, last / unit) : n).map((tick) => tick * unit);
 }
 
 // smooth averages each point with its neighbours, fewer towards the start, where a loss falls fast.
