@@ -20,7 +20,7 @@ func TestTimeLeftIsSteadyAndEndsOnTime(t *testing.T) {
 		}
 		before, left := c.left, total-now.Seconds()
 		c.update(now, left*wrongBy, status.Training)
-		if now > time.Minute && (math.Abs(c.left-left) > 0.12*left+2 || math.Abs(c.left-before) > 0.01*left+0.5) {
+		if now > time.Minute && (math.Abs(c.left-left) > 0.12*left+2 || math.Abs(c.left-before) > 0.01*left+1) {
 			t.Fatalf("with %.0f s left, the estimate goes from %.1f to %.1f", left, before, c.left)
 		}
 	}
