@@ -17,6 +17,35 @@ const (
 type Head struct {
 	Q, Mixed Matrix // (queries, head size)
 	K, V     Matrix // (keys, head size)
+
+	// Window, if not zero, is the most keys that a query sees: its own and those just before it.
+	Window int
+}
+
+// hiddenScore replaces the score of a key outside a query's window. The softmax
+// gives it the least share that it gives any key, e^-expLimit of the largest.
+const hiddenScore = -1e30
+
+// unseen returns how many of the first keys are outside a query's window.
+func (h *Head) unseen(query int) int {
+	if h.Window == 0 {
+		return 0
+	}
+	return max(h.K.Rows-h.Q.Rows+query+1-h.Window, 0)
+}
+
+// skipped is unseen in whole vectors. Products leave those keys out.
+func (h *Head) skipped(query int) int { return h.unseen(query) / MaxLanes * MaxLanes }
+
+// hide masks the scores outside the windows of so many queries from top on.
+// Their first column is that of key skip.
+func (h *Head) hide(scores corner, top, rows, skip int) {
+	for i := 0; i < rows && h.Window > 0; i++ {
+		row := scores.data[i*scores.rowStride:][:h.unseen(top+i)-skip]
+		for j := range row {
+			row[j] = hiddenScore
+		}
+	}
 }
 
 // Attention is one thread's room for heads. It keeps no scores: the backward pass
@@ -49,21 +78,25 @@ func (at *Attention) check(h *Head) {
 // it was in the last call.
 func (at *Attention) Forward(t *Thread, h *Head, stats []float32, sameKeys bool) {
 	at.check(h)
+	if n := h.unseen(0); n > 0 { // No query sees these keys of a long cache.
+		h = &Head{h.Q, h.Mixed, h.K.Slice(n, h.K.Rows), h.V.Slice(n, h.V.Rows), h.Window}
+	}
 	queries, size, scores := h.Q.Rows, h.Q.Cols, &at.scores
 	if queries > 1 && !sameKeys {
 		Copy(at.keys, h.K.T())
 	}
 	for top := 0; top < queries; top += queryStep {
-		rows := min(queryStep, queries-top)
-		keys := h.K.Rows - queries + top + rows
+		rows, skip := min(queryStep, queries-top), h.skipped(top)
+		keys := h.K.Rows - queries + top + rows - skip
 		if queries > 1 {
-			t.small(scores.from(0), h.Q.from(top), at.keys.from(0), rows, padded(keys), size, Set)
+			t.small(scores.from(0), h.Q.from(top), at.keys.fromColumn(skip), rows, padded(keys), size, Set)
 		} else { // One query does not repay a transpose.
 			alone := t.alone()
 			alone.MatMul(scores.Block(0, 0, 1, keys), h.Q, h.K.T(), Set)
 		}
+		h.hide(scores.from(0), top, rows, skip)
 		causalSoftmax(scores.Data, stats[2*top:][:2*rows], causalMask[:], rows, keys-rows+1, padded(keys), scores.RowStride, at.scale)
-		t.small(h.Mixed.from(top), scores.from(0), h.V.from(0), rows, size, keys, Set)
+		t.small(h.Mixed.from(top), scores.from(0), h.V.from(skip), rows, size, keys, Set)
 	}
 }
 
@@ -76,14 +109,18 @@ func (at *Attention) Backward(t *Thread, h, d *Head, stats []float32, first bool
 	if h.K.Rows != h.Q.Rows || d.K.Rows != h.Q.Rows {
 		panic("kernel: a backward pass needs a query for each key")
 	}
-	mode := Add
+	// The last block goes first. It sets d.K and d.V for every key that it meets.
+	mode, last := Add, (h.Q.Rows-1)/queryBlock*queryBlock
 	if first {
+		for key := range h.skipped(last) {
+			clear(d.K.Row(key))
+			clear(d.V.Row(key))
+		}
 		Copy(at.keys, h.K.T())
 		Copy(at.values, h.V.T())
 		mode = Set
 	}
-	// The last block goes first: it meets every key, and so sets all of d.K and d.V.
-	for top := (h.Q.Rows - 1) / queryBlock * queryBlock; top >= 0; top -= queryBlock {
+	for top := last; top >= 0; top -= queryBlock {
 		bottom := min(top+queryBlock, h.Q.Rows)
 		at.backwardQueries(t, h, d, stats, top, bottom)
 		at.backwardKeys(t, h, d, top, bottom, mode)
@@ -92,28 +129,31 @@ func (at *Attention) Backward(t *Thread, h, d *Head, stats []float32, first bool
 }
 
 // backwardQueries sets rows top to bottom of d.Q, and leaves their probabilities
-// in at.scores and their scores' gradient in at.dScores.
+// in at.scores and their scores' gradient in at.dScores. The first column of
+// both is that of the first key that is not skipped.
 func (at *Attention) backwardQueries(t *Thread, h, d *Head, stats []float32, top, bottom int) {
 	var means [queryStep]float32
-	size := h.Q.Cols
+	size, skip := h.Q.Cols, h.skipped(top)
 	for i := top; i < bottom; i += queryStep {
-		keys := min(i+queryStep, bottom)
-		rows, p, dp := keys-i, at.scores.from(i-top), at.dScores.from(i-top)
-		t.small(p, h.Q.from(i), at.keys.from(0), rows, padded(keys), size, Set)
-		t.small(dp, d.Mixed.from(i), at.values.from(0), rows, padded(keys), size, Set)
+		rows := min(queryStep, bottom-i)
+		keys, p, dp := i+rows-skip, at.scores.from(i-top), at.dScores.from(i-top)
+		t.small(p, h.Q.from(i), at.keys.fromColumn(skip), rows, padded(keys), size, Set)
+		h.hide(p, i, rows, skip)
+		t.small(dp, d.Mixed.from(i), at.values.fromColumn(skip), rows, padded(keys), size, Set)
 		rowDots(means[:], h.Mixed.from(i).data, d.Mixed.from(i).data, rows, size, h.Mixed.RowStride)
-		causalSoftmaxBackward(p.data, dp.data, stats[2*i:][:2*rows], means[:], causalMask[:], rows, i+1, padded(keys), p.rowStride, at.scale)
-		t.small(d.Q.from(i), dp, h.K.from(0), rows, size, keys, Set)
+		causalSoftmaxBackward(p.data, dp.data, stats[2*i:][:2*rows], means[:], causalMask[:], rows, i+1-skip, padded(keys), p.rowStride, at.scale)
+		t.small(d.Q.from(i), dp, h.K.from(skip), rows, size, keys, Set)
 	}
 }
 
 // backwardKeys gives d.K and d.V the part of queries top to bottom. Keys before
 // the block meet all its queries, and those within it only the later ones.
 func (at *Attention) backwardKeys(t *Thread, h, d *Head, top, bottom int, mode Mode) {
-	for start, i := 0, top; i < bottom; i += queryStep {
+	skip := h.skipped(top)
+	for start, i := skip, top; i < bottom; i += queryStep {
 		end := min(i+queryStep, bottom)
-		t.small(d.K.from(start), at.dScores.columnsFrom(i-top, start), h.Q.from(i), end-start, h.Q.Cols, bottom-i, mode)
-		t.small(d.V.from(start), at.scores.columnsFrom(i-top, start), d.Mixed.from(i), end-start, h.Q.Cols, bottom-i, mode)
+		t.small(d.K.from(start), at.dScores.columnsFrom(i-top, start-skip), h.Q.from(i), end-start, h.Q.Cols, bottom-i, mode)
+		t.small(d.V.from(start), at.scores.columnsFrom(i-top, start-skip), d.Mixed.from(i), end-start, h.Q.Cols, bottom-i, mode)
 		start = end
 	}
 }
@@ -126,6 +166,9 @@ type corner struct {
 
 // from returns m from row i on.
 func (m *Matrix) from(i int) corner { return corner{m.Data[i*m.RowStride:], m.RowStride, 1} }
+
+// fromColumn returns m from column j on.
+func (m *Matrix) fromColumn(j int) corner { return corner{m.Data[j:], m.RowStride, 1} }
 
 // columnsFrom returns the transpose of m from element (i, j) on.
 func (m *Matrix) columnsFrom(i, j int) corner {

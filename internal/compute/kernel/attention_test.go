@@ -25,7 +25,7 @@ func poisoned(value float32) func(rows, cols int) Matrix {
 }
 
 func randomHead(rng *rand.Rand, queries, keys, size int) *Head {
-	return &Head{fenced(rng, queries, size), fenced(rng, queries, size), fenced(rng, keys, size), fenced(rng, keys, size)}
+	return &Head{fenced(rng, queries, size), fenced(rng, queries, size), fenced(rng, keys, size), fenced(rng, keys, size), 0}
 }
 
 // expectMatrix compares m with want's dense rows, and checks the fences between its own.
@@ -57,6 +57,9 @@ func attend(h *Head, dMixed Matrix, scale float64) (mixed, dq, dk, dv []float64)
 		var sum, mean float64
 		for j := range p {
 			p[j] = math.Exp(scale * dot(h.Q.Row(i), h.K.Row(j)))
+			if h.Window > 0 && j < len(p)-h.Window {
+				p[j] = 0
+			}
 			sum += p[j]
 		}
 		for j := range p {
@@ -79,9 +82,14 @@ func TestAttention(t *testing.T) {
 	onEachSet(t, func(t *testing.T, rng *rand.Rand) {
 		const scale = 0.25
 		thread, nan := NewTeam(1).threads[0].alone(), poisoned(float32(math.NaN()))
-		for _, shape := range [][3]int{{1, 1, 2}, {1, 45, 16}, {5, 5, 6}, {19, 50, 32}, {16, 16, 16}, {17, 17, 24}, {64, 64, 32}, {65, 65, 10}, {150, 150, 16}} {
+		for _, shape := range [][4]int{ // queries, keys, head size and window
+			{1, 1, 2}, {1, 45, 16}, {5, 5, 6}, {19, 50, 32}, {16, 16, 16}, {17, 17, 24}, {64, 64, 32}, {65, 65, 10}, {150, 150, 16},
+			{1, 45, 16, 7}, {1, 45, 16, 45}, {40, 90, 8, 20}, {19, 50, 32, 40}, {33, 33, 6, 1}, {64, 64, 32, 16}, {65, 65, 10, 17},
+			{150, 150, 16, 5}, {150, 150, 16, 70}, {20, 20, 16, 100},
+		} {
 			queries, keys, size := shape[0], shape[1], shape[2]
 			h, d, stats := randomHead(rng, queries, keys, size), randomHead(rng, queries, keys, size), make([]float32, 2*queries)
+			h.Window = shape[3]
 			mixed, dq, dk, dv := attend(h, d.Mixed, scale)
 			at := NewAttention(nan, size, keys, scale, queries == keys)
 			at.Forward(&thread, h, stats, false)
@@ -156,7 +164,7 @@ func BenchmarkAttention(b *testing.B) {
 				copy(m.Data, normals(rng, len(m.Data)))
 				return m
 			}
-			h, d := &Head{random(), random(), random(), random()}, &Head{random(), random(), random(), random()}
+			h, d := &Head{random(), random(), random(), random(), 0}, &Head{random(), random(), random(), random(), 0}
 			at, stats := NewAttention(aligned, size, length, 0.1, true), make([]float32, 2*length)
 			for b.Loop() {
 				at.Forward(&thread, h, stats, false)

@@ -1,5 +1,7 @@
 package kernel
 
+import "math"
+
 // ReLU replaces negative values by zero.
 func ReLU(x []float32) { relu(x) }
 
@@ -81,6 +83,32 @@ func swiGLUBackwardGo(h, gate, up []float32) {
 		d, u, s := h[i], up[i], sigmoid(g)
 		silu := g * s
 		h[i], up[i], gate[i] = silu*u, d*silu, d*u*(s+silu*(1-s))
+	}
+}
+
+// GELU's tanh approximation equals x * sigmoid(geluLinear*x + geluCubic*x³).
+const (
+	geluLinear = 2 * math.Sqrt2 / math.SqrtPi
+	geluCubic  = 0.044715 * geluLinear
+)
+
+// GeGLU sets h to GELU(gate) * up, with GELU in its tanh approximation.
+func GeGLU(h, gate, up []float32) { geGLU(h, gate[:len(h)], up[:len(h)]) }
+
+func geGLUGo(h, gate, up []float32) {
+	for i, g := range gate {
+		h[i] = g * up[i] * sigmoid(g*(geluLinear+geluCubic*g*g))
+	}
+}
+
+// GeGLUBackward is to [GeGLU] what [SwiGLUBackward] is to SwiGLU.
+func GeGLUBackward(h, gate, up []float32) { geGLUBackward(h, gate[:len(h)], up[:len(h)]) }
+
+func geGLUBackwardGo(h, gate, up []float32) {
+	for i, g := range gate {
+		d, u, s := h[i], up[i], sigmoid(g*(geluLinear+geluCubic*g*g))
+		gelu := g * s
+		h[i], up[i], gate[i] = gelu*u, d*gelu, d*u*(s+gelu*(geluLinear+3*geluCubic*g*g)*(1-s))
 	}
 }
 

@@ -106,6 +106,40 @@ func swiGLUBackwardAVX512(h, gate, up []float32)
 //go:noescape
 func swiGLUBackwardAVX2(h, gate, up []float32)
 
+func geGLU(h, gate, up []float32) {
+	switch active {
+	case useAVX512:
+		geGLUAVX512(h, gate, up)
+	case useAVX2:
+		geGLUAVX2(h, gate, up)
+	default:
+		geGLUGo(h, gate, up)
+	}
+}
+
+//go:noescape
+func geGLUAVX512(h, gate, up []float32)
+
+//go:noescape
+func geGLUAVX2(h, gate, up []float32)
+
+func geGLUBackward(h, gate, up []float32) {
+	switch active {
+	case useAVX512:
+		geGLUBackwardAVX512(h, gate, up)
+	case useAVX2:
+		geGLUBackwardAVX2(h, gate, up)
+	default:
+		geGLUBackwardGo(h, gate, up)
+	}
+}
+
+//go:noescape
+func geGLUBackwardAVX512(h, gate, up []float32)
+
+//go:noescape
+func geGLUBackwardAVX2(h, gate, up []float32)
+
 func rotate(x, cos, sin []float32, heads int, sign float32) {
 	switch active {
 	case useAVX512:

@@ -76,6 +76,30 @@ func swiGLUBackward(h, gate, up []float32) {
 //go:noescape
 func swiGLUBackwardNEON(h, gate, up []float32)
 
+func geGLU(h, gate, up []float32) {
+	switch active {
+	case useNEON:
+		geGLUNEON(h, gate, up)
+	default:
+		geGLUGo(h, gate, up)
+	}
+}
+
+//go:noescape
+func geGLUNEON(h, gate, up []float32)
+
+func geGLUBackward(h, gate, up []float32) {
+	switch active {
+	case useNEON:
+		geGLUBackwardNEON(h, gate, up)
+	default:
+		geGLUBackwardGo(h, gate, up)
+	}
+}
+
+//go:noescape
+func geGLUBackwardNEON(h, gate, up []float32)
+
 func rotate(x, cos, sin []float32, heads int, sign float32) {
 	switch active {
 	case useNEON:

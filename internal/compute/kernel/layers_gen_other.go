@@ -28,6 +28,14 @@ func swiGLUBackward(h, gate, up []float32) {
 	swiGLUBackwardGo(h, gate, up)
 }
 
+func geGLU(h, gate, up []float32) {
+	geGLUGo(h, gate, up)
+}
+
+func geGLUBackward(h, gate, up []float32) {
+	geGLUBackwardGo(h, gate, up)
+}
+
 func rotate(x, cos, sin []float32, heads int, sign float32) {
 	rotateGo(x, cos, sin, heads, sign)
 }

@@ -44,13 +44,23 @@ func TestRMSNorm(t *testing.T) {
 }
 
 func TestSwiGLU(t *testing.T) {
+	testGatedUnit(t, SwiGLU, SwiGLUBackward, func(x float64) float64 { return x / (1 + math.Exp(-x)) })
+}
+
+func TestGeGLU(t *testing.T) {
+	testGatedUnit(t, GeGLU, GeGLUBackward, func(x float64) float64 {
+		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+	})
+}
+
+func testGatedUnit(t *testing.T, forward, backward func(h, gate, up []float32), activation func(float64) float64) {
 	onEachLength(t, func(t *testing.T, n int, draw func() []float32) {
 		h, gate, up, d := draw(), draw(), draw(), draw()
 		gate[0], gate[n/2] = 200, -200
 		gate0, up0, d0 := doubles(gate), doubles(up), doubles(d)
-		output := func(i int) float64 { return gate0[i] * up0[i] / (1 + math.Exp(-gate0[i])) }
-		SwiGLU(h, gate, up)
-		SwiGLUBackward(d, gate, up)
+		output := func(i int) float64 { return activation(gate0[i]) * up0[i] }
+		forward(h, gate, up)
+		backward(d, gate, up)
 		expect(t, "h", h, 1e-6, output)
 		expect(t, "h again", d, 1e-6, output)
 		expect(t, "dgate", gate, 1e-5, func(i int) float64 { return d0[i] * slope(gate0, i, func() float64 { return output(i) }) })

@@ -27,8 +27,14 @@ func TestLlamaMatchesNative(t *testing.T) {
 	loraBF16, loraF16 := full, plain
 	loraBF16.LoRA, loraBF16.FrozenDType = &llama.LoRA{Rank: 3, Alpha: 5, Targets: llama.Projections()}, engine.BF16
 	loraF16.LoRA, loraF16.FrozenDType = &llama.LoRA{Rank: 2, Alpha: 4, Targets: []string{"v_proj"}}, engine.F16
+	variant := full
+	variant.Layers, variant.Variant = 4, llama.Variant{
+		HeadNorms: true, OutputNorms: true, NormOffset: true, ScaledEmbedding: true, GELU: true, ScoreDim: 40, RopeStretch: 4,
+		SlidingLayers: []int{0, 2}, SlidingWindow: 6, SlidingTheta: 30, UnrotatedLayers: []int{3},
+	}
 
 	for name, o := range map[string]Options{
+		"every variant":            {Llama: &variant},
 		"tied":                     {Llama: &plain},
 		"every option":             {Llama: &full},
 		"padded":                   {Llama: &full, alwaysPad: true},

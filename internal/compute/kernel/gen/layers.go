@@ -1,5 +1,7 @@
 package main
 
+import "math"
+
 // The routines of package kernel's layers.go.
 func init() {
 	define("layers", "relu(x []float32)", func(k *builder) {
@@ -14,6 +16,8 @@ func init() {
 	define("layers", "rmsNormBackward(dx, dy, x, w []float32, rows, stride int, eps, share float32)", rmsNormBackward)
 	define("layers", "swiGLU(h, gate, up []float32)", swiGLU)
 	define("layers", "swiGLUBackward(h, gate, up []float32)", swiGLUBackward)
+	define("layers", "geGLU(h, gate, up []float32)", geGLU)
+	define("layers", "geGLUBackward(h, gate, up []float32)", geGLUBackward)
 	define("layers", "rotate(x, cos, sin []float32, heads int, sign float32)", rotate)
 }
 
@@ -105,6 +109,45 @@ func swiGLUBackward(k *builder) {
 		slope := k.mulAdd(silu, k.sub(k.float(1), s), s)
 		k.store(h, k.mul(silu, u))
 		k.store(up, k.mul(d, silu))
+		k.store(gate, k.mul(k.mul(d, u), slope))
+	})
+}
+
+// geluLinear and geluCubic match package kernel's.
+const (
+	geluLinear = 2 * math.Sqrt2 / math.SqrtPi
+	geluCubic  = 0.044715 * geluLinear
+)
+
+// geluShare returns GELU(g) / g.
+func (k *builder) geluShare(g vec) vec {
+	return k.sigmoid(k.mul(g, k.mulAdd(k.mul(g, g), k.float(geluCubic), k.float(geluLinear))))
+}
+
+func geGLU(k *builder) {
+	h, gate, up := k.pointer("h"), k.pointer("gate"), k.pointer("up")
+	k.each(k.length("h"), func() {
+		k.prefetch(h.at(ahead))
+		k.prefetch(gate.at(ahead))
+		g := k.load(gate)
+		s := k.geluShare(g)
+		k.store(h, k.mul(k.mul(g, k.load(up)), s))
+	})
+}
+
+func geGLUBackward(k *builder) {
+	h, gate, up := k.pointer("h"), k.pointer("gate"), k.pointer("up")
+	k.each(k.length("h"), func() {
+		k.prefetch(gate.at(ahead))
+		k.prefetch(up.at(ahead))
+		g := k.load(gate)
+		s := k.geluShare(g)
+		gelu := k.mul(g, s)
+		inner := k.mulAdd(k.mul(g, g), k.float(3*geluCubic), k.float(geluLinear))
+		slope := k.mulAdd(k.mul(gelu, inner), k.sub(k.float(1), s), s)
+		u, d := k.load(up), k.load(h)
+		k.store(h, k.mul(gelu, u))
+		k.store(up, k.mul(d, gelu))
 		k.store(gate, k.mul(k.mul(d, u), slope))
 	})
 }

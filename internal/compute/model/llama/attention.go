@@ -1,6 +1,7 @@
 package llama
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/swarm/swarm/internal/compute/kernel"
@@ -11,16 +12,17 @@ import (
 // attention is causal and grouped-query.
 type attention struct {
 	heads, group, dim int // group is the heads that share a key-value head
+	window            int // see [kernel.Head.Window]
 	layer             int
 }
 
 func newAttention(c Config, layer int) attention {
-	return attention{c.Heads, c.Heads / c.KVHeads, c.HeadDim, layer}
+	return attention{c.Heads, c.Heads / c.KVHeads, c.HeadDim, c.Variant.window(layer), layer}
 }
 
 // newScratch returns each thread's room for attention over so many keys.
 func (c Config) newScratch(arena *nn.Arena, threads, keys int) []kernel.Attention {
-	scale := float32(1 / math.Sqrt(float64(c.HeadDim)))
+	scale := float32(1 / math.Sqrt(cmp.Or(c.Variant.ScoreDim, float64(c.HeadDim))))
 	scratch := make([]kernel.Attention, min(max(threads, 1), kernel.MaxThreads))
 	for i := range scratch {
 		scratch[i] = kernel.NewAttention(arena.Matrix, c.HeadDim, keys, scale, !c.Inference)
@@ -33,6 +35,7 @@ func (at *attention) head(all *kernel.Head, h int, seq sequence, past int) kerne
 	return kernel.Head{
 		Q: all.Q.Block(seq.start, h*at.dim, seq.rows, at.dim), Mixed: all.Mixed.Block(seq.start, h*at.dim, seq.rows, at.dim),
 		K: all.K.Block(seq.start, h/at.group*at.dim, past+seq.rows, at.dim), V: all.V.Block(seq.start, h/at.group*at.dim, past+seq.rows, at.dim),
+		Window: at.window,
 	}
 }
 
@@ -68,7 +71,8 @@ func (at *attention) backward(t *nn.Thread, w *workspace, a *activations) {
 // matrices shaped as the queries and as many shaped as the keys.
 func (at *attention) count(t *nn.Thread, w *workspace, products, matrices int) {
 	for _, seq := range w.sequences {
-		t.Count(seq.rows*at.heads, w.past+(seq.rows+1)/2, 2*products*at.dim+kernel.SoftmaxFLOPs, 0)
+		keys := w.past + (seq.rows+1)/2
+		t.Count(seq.rows*at.heads, min(keys, cmp.Or(at.window, keys)), 2*products*at.dim+kernel.SoftmaxFLOPs, 0)
 		t.Count(seq.rows*at.heads+(w.past+seq.rows)*at.heads/at.group, at.dim, 0, matrices)
 	}
 }

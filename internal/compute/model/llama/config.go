@@ -1,6 +1,6 @@
 // Package llama trains and runs the Llama architecture as Hugging Face defines
 // it: RMSNorm, rotary positions, grouped-query attention and SwiGLU, with the
-// same tensor names.
+// same tensor names. A [Variant] describes how a related family departs from it.
 package llama
 
 import (
@@ -32,6 +32,8 @@ type Config struct {
 	QKVBias bool `json:"qkv_bias,omitempty"`
 	OutBias bool `json:"out_bias,omitempty"`
 	MLPBias bool `json:"mlp_bias,omitempty"`
+
+	Variant Variant `json:"variant,omitzero"`
 
 	// LoRA freezes the model and trains adapters. Inference freezes it and
 	// trains nothing. Under either, its tensors are stored as FrozenDType.
@@ -106,7 +108,7 @@ func (c Config) Validate() error {
 	case c.Inference && c.LoRA != nil:
 		return errors.New("a model for inference takes no LoRA adapters; merge them first")
 	}
-	if err := errors.Join(c.RopeScaling.validate(), c.LoRA.validate()); err != nil {
+	if err := errors.Join(c.RopeScaling.validate(), c.Variant.validate(), c.LoRA.validate()); err != nil {
 		return err
 	}
 	return c.validateSize()

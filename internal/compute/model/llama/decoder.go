@@ -26,7 +26,7 @@ type DecoderOptions struct {
 type Decoder struct {
 	network     *network
 	w           *workspace
-	frequencies []float32
+	frequencies [][]float32
 	maxTokens   int
 	solo        *nn.Solo
 	trace       *optrace.Trace
@@ -76,7 +76,7 @@ func (c Config) DecoderMemory(o DecoderOptions) int64 {
 func (c Config) newCache(arena *nn.Arena, o DecoderOptions) *workspace {
 	rows := min(o.MaxTokens, passRows)
 	w := c.newWorkspace(arena, rows, 1, c.Vocab)
-	w.cached, w.angles, w.scratch = true, arena.Matrix(rows, c.HeadDim), c.newScratch(arena, o.Threads, o.MaxTokens)
+	w.cached, w.shared = true, c.newShared(arena, o.Threads, rows, o.MaxTokens)
 	for i := range w.layers {
 		a := &w.layers[i]
 		a.k, a.v = arena.Matrix(o.MaxTokens, a.k.Cols), arena.Matrix(o.MaxTokens, a.v.Cols)
@@ -103,7 +103,7 @@ func (d *Decoder) Feed(tokens []int32) (lastLogits []float32, err error) {
 	for chunk := range slices.Chunk(tokens, w.stream.Rows) {
 		w.begin()
 		w.add(chunk)
-		fillAngles(w.angles.Top(len(chunk)), d.frequencies, w.past)
+		fillAngles(w.angles, d.frequencies, w.past, len(chunk))
 		d.predict = w.past+len(chunk) == end
 		d.solo.Run()
 		w.past += len(chunk)
@@ -112,13 +112,16 @@ func (d *Decoder) Feed(tokens []int32) (lastLogits []float32, err error) {
 }
 
 // Reset forgets the text.
-func (d *Decoder) Reset() { d.w.past = 0 }
+func (d *Decoder) Reset() { d.Rewind(0) }
+
+// Rewind forgets all but the text's first tokens.
+func (d *Decoder) Rewind(tokens int) { d.w.past = min(d.w.past, tokens) }
 
 func (d *Decoder) pass(t *nn.Thread) {
 	n, w := d.network, d.w
 	n.forward(t, w)
 	if d.predict {
-		n.finalNorm.forward(t, w.picked, w.stream.Block(len(w.tokens)-1, 0, 1, n.Width), kernel.Matrix{})
+		n.finalNorm.forward(t, w, w.picked, w.stream.Block(len(w.tokens)-1, 0, 1, n.Width), kernel.Matrix{})
 		n.head.Forward(t, w.logits, w.picked, kernel.Set)
 	}
 }

@@ -59,7 +59,7 @@ func New(cfg Config, o Options) (*Engine, error) {
 		return nil, err
 	}
 	m := &trainer{cfg.newNetwork(arena, params, plan.Plan), cfg.newLanes(arena, plan)}
-	fillAngles(m.lanes[0].angles, cfg.frequencies(), 0)
+	fillAngles(m.lanes[0].angles, cfg.frequencies(), 0, cfg.Context)
 	return &Engine{nn.NewRunner(arena, m, params, plan.Plan, o.Trace)}, nil
 }
 

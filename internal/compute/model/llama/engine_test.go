@@ -22,7 +22,12 @@ func variants() map[string]Config {
 		tied.Width, tied.FeedForward, tied.Heads = 8, 9, 2
 		return map[string]Config{"tied": tied}
 	}
-	return map[string]Config{"untied": awkward, "tied": tied, "lora": awkward.withLoRA(engine.BF16, Projections()...)}
+	every := awkward.with(gemma3)
+	every.Variant.UnrotatedLayers = []int{2}
+	return map[string]Config{
+		"untied": awkward, "tied": tied, "lora": awkward.withLoRA(engine.BF16, Projections()...),
+		"every variant": every, "every variant with lora": every.withLoRA(engine.BF16, Projections()...),
+	}
 }
 
 // A step along a tensor's gradient must change the loss by the gradient's length.
@@ -37,7 +42,7 @@ func TestGradientMatchesFiniteDifferences(t *testing.T) {
 				continue
 			}
 			weights, gradient := state.Weights[span.Start:span.End], state.Gradient[span.Start:span.End]
-			length, step := math.Sqrt(kernel.SumSquares(gradient)), 0.003*math.Sqrt(kernel.SumSquares(weights))
+			length, step := math.Sqrt(kernel.SumSquares(gradient)), 0.002*math.Sqrt(kernel.SumSquares(weights))
 			lossAt := func(distance float64) float64 {
 				defer copy(state.Weights, f.weights)
 				kernel.Axpy(weights, float32(distance/length), gradient)
@@ -210,7 +215,7 @@ func TestMemoryPredictsTheHeap(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	for _, c := range []Config{tiny, small, small.withLoRA(engine.BF16, Projections()...)} {
+	for _, c := range []Config{tiny, small, small.with(gemma3), small.withLoRA(engine.BF16, Projections()...)} {
 		frozen := make([]byte, c.Layout().Len(engine.Frozen))
 		roomy := c.Memory(Options{Threads: 2, Batch: 8})
 		for _, budget := range []int64{0, int64(len(frozen)) + roomy*2/3} {

@@ -21,6 +21,17 @@ var awkward = Config{
 	NormEps: 1e-5, RopeTheta: 100, QKVBias: true, OutBias: true, MLPBias: true,
 }
 
+// gemma3 is that family's variant, for three layers.
+var gemma3 = Variant{
+	HeadNorms: true, OutputNorms: true, NormOffset: true, ScaledEmbedding: true, GELU: true,
+	ScoreDim: 11, RopeStretch: 8, SlidingLayers: []int{0, 2}, SlidingWindow: 9, SlidingTheta: 50,
+}
+
+func (c Config) with(v Variant) Config {
+	c.Variant = v
+	return c
+}
+
 func (c Config) withLoRA(dtype engine.DType, targets ...string) Config {
 	c.LoRA, c.FrozenDType = &LoRA{Rank: 4, Alpha: 12, Targets: targets}, dtype
 	return c
@@ -44,7 +55,7 @@ func newFixture(c Config) *fixture {
 	for i, span := range f.layout.Spans() {
 		t := f.layout[i]
 		mean, std := 0.0, 1/math.Sqrt(float64(t.Shape[len(t.Shape)-1]))
-		if strings.HasSuffix(t.Name, "norm.weight") {
+		if strings.HasSuffix(t.Name, "norm.weight") && !c.Variant.NormOffset {
 			mean = 1
 		} else if strings.HasSuffix(t.Name, loraBSuffix) {
 			std /= 10

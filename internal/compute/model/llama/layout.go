@@ -15,9 +15,6 @@ const (
 	finalNormName = "model.norm.weight"
 	headName      = "lm_head.weight"
 
-	attentionNormName = "input_layernorm.weight"
-	mlpNormName       = "post_attention_layernorm.weight"
-
 	weightSuffix = ".weight"
 	biasSuffix   = ".bias"
 	loraASuffix  = ".lora_A.weight"
@@ -47,6 +44,27 @@ func (c Config) modules() [7]module {
 		{"mlp", "down_proj", c.Width, c.FeedForward, c.MLPBias},
 	}
 }
+
+// A normTensor is the weight of one of a block's norms. Its name is "" if the model lacks that norm.
+type normTensor struct {
+	name string
+	size int
+}
+
+// norms returns a block's norms in the order of [block.norms].
+func (c Config) norms() [6]normTensor {
+	norms := [6]normTensor{{"input_layernorm", c.Width}, {"post_attention_layernorm", c.Width}}
+	if c.Variant.HeadNorms {
+		norms[2], norms[3] = normTensor{"self_attn.q_norm", c.HeadDim}, normTensor{"self_attn.k_norm", c.HeadDim}
+	}
+	if c.Variant.OutputNorms { // Llama's name for the feed-forward layer's norm goes to attention's output.
+		norms[4], norms[5] = norms[1], normTensor{"post_feedforward_layernorm", c.Width}
+		norms[1].name = "pre_feedforward_layernorm"
+	}
+	return norms
+}
+
+func (n normTensor) path(layer int) string { return blockPrefix(layer) + n.name + weightSuffix }
 
 func blockPrefix(layer int) string { return fmt.Sprintf("model.layers.%d.", layer) }
 
@@ -82,8 +100,11 @@ func (c Config) Layout() engine.Layout {
 				trained(path+loraBSuffix, m.out, c.LoRA.Rank)
 			}
 		}
-		base(blockPrefix(layer)+attentionNormName, c.Width)
-		base(blockPrefix(layer)+mlpNormName, c.Width)
+		for _, n := range c.norms() {
+			if n.name != "" {
+				base(n.path(layer), n.size)
+			}
+		}
 	}
 	base(finalNormName, c.Width)
 	if c.Tied {
@@ -108,7 +129,7 @@ func (c Config) Init(weights []float32, seed uint64) {
 		case strings.HasSuffix(t.Name, loraASuffix):
 			bound := 1 / math.Sqrt(float64(t.Shape[1]))
 			draw = func() float64 { return bound * (2*rng.Float64() - 1) }
-		case strings.HasSuffix(t.Name, loraBSuffix), strings.HasSuffix(t.Name, biasSuffix):
+		case strings.HasSuffix(t.Name, loraBSuffix), strings.HasSuffix(t.Name, biasSuffix), len(t.Shape) == 1 && c.Variant.NormOffset:
 			draw = func() float64 { return 0 }
 		case len(t.Shape) == 1:
 			draw = func() float64 { return 1 }

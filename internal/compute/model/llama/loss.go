@@ -17,7 +17,7 @@ func (n *network) loss(t *nn.Thread, w *workspace) {
 			clear(w.dNormed.Row(i))
 		}
 	}
-	n.finalNorm.forward(t, w.normed.Top(rows), w.stream, kernel.Matrix{})
+	n.finalNorm.forward(t, w, w.normed.Top(rows), w.stream, kernel.Matrix{})
 
 	pieces := (len(w.targets) + w.logits.Rows - 1) / w.logits.Rows
 	for piece := range pieces {
@@ -29,7 +29,7 @@ func (n *network) loss(t *nn.Thread, w *workspace) {
 	if !n.Tied {
 		n.head.Done(t)
 	}
-	n.finalNorm.backward(t, w.dStream, w.dNormed.Top(rows), w.stream)
+	n.finalNorm.backward(t, w, w.dStream, w.dNormed.Top(rows), w.stream, kernel.Add)
 }
 
 // score takes one piece from w.normed through the head, and back into w.dNormed.

@@ -84,13 +84,13 @@ func (c Config) bytes(layout engine.Layout, p plan) int64 {
 	return p.Bytes(layout) + arena.Bytes
 }
 
-// newLanes returns a workspace for each lane, with the table of angles empty.
+// newLanes returns a workspace for each lane, with the tables of angles empty.
 func (c Config) newLanes(arena *nn.Arena, p plan) []*workspace {
-	angles, scratch := arena.Matrix(c.Context, c.HeadDim), c.newScratch(arena, p.Threads, c.Context)
+	shared := c.newShared(arena, p.Threads, c.Context, c.Context)
 	lanes := make([]*workspace, p.Lanes)
 	for i := range lanes {
 		w := c.newWorkspace(arena, p.PassRows, p.piece, c.logitsAtOnce())
-		w.angles, w.scratch = angles, scratch
+		w.shared = shared
 		if c.scoresInChunks() && !arena.Dry {
 			w.tallies = make([]tally, p.piece)
 		}

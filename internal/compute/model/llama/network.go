@@ -1,6 +1,8 @@
 package llama
 
 import (
+	"math"
+
 	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/compute/model/nn"
 	"github.com/swarm/swarm/internal/compute/optrace"
@@ -9,26 +11,40 @@ import (
 // A network is the model's tensors, arranged in layers.
 type network struct {
 	Config
-	embedding *nn.Param
-	blocks    []block
-	finalNorm norm
-	head      nn.Linear
+	embedding      *nn.Param
+	embeddingScale float32
+	blocks         []block
+	finalNorm      norm
+	head           nn.Linear
 }
 
 func (c Config) newNetwork(arena *nn.Arena, params *nn.Params, plan nn.Plan) *network {
-	newNorm := func(name string, layer int) norm { return norm{params.Get(name), float32(c.NormEps), layer} }
+	newNorm := func(name string, layer int) norm {
+		return norm{params.Get(name), c.Variant.NormOffset, float32(c.NormEps), layer}
+	}
 	n := &network{
-		Config:    c,
-		embedding: params.Get(embeddingName),
-		blocks:    make([]block, c.Layers),
-		finalNorm: newNorm(finalNormName, optrace.NoLayer),
-		head:      nn.NewLinear("lm_head", optrace.NoLayer, params.Get(headName), nil),
+		Config:         c,
+		embedding:      params.Get(embeddingName),
+		embeddingScale: 1,
+		blocks:         make([]block, c.Layers),
+		finalNorm:      newNorm(finalNormName, optrace.NoLayer),
+		head:           nn.NewLinear("lm_head", optrace.NoLayer, params.Get(headName), nil),
+	}
+	if c.Variant.ScaledEmbedding {
+		n.embeddingScale = float32(math.Sqrt(float64(c.Width)))
+	}
+	unit := swiGLU
+	if c.Variant.GELU {
+		unit = geGLU
 	}
 	for layer := range n.blocks {
 		b := &n.blocks[layer]
-		b.attention = newAttention(c, layer)
-		b.attentionNorm = newNorm(blockPrefix(layer)+attentionNormName, layer)
-		b.mlpNorm = newNorm(blockPrefix(layer)+mlpNormName, layer)
+		b.attention, b.rotary, b.unit = newAttention(c, layer), c.Variant.rotary(layer), unit
+		for i, tensor := range c.norms() {
+			if tensor.name != "" {
+				*b.norms()[i] = newNorm(tensor.path(layer), layer)
+			}
+		}
 		for i, m := range c.modules() {
 			path, linear := m.path(layer), b.projections()[i]
 			*linear = nn.NewLinear(m.name, layer, params.Get(path+weightSuffix), params.Get(path+biasSuffix))
@@ -48,6 +64,9 @@ func (c Config) newNetwork(arena *nn.Arena, params *nn.Params, plan nn.Plan) *ne
 func (n *network) forward(t *nn.Thread, w *workspace) {
 	for i, end := t.Share(len(w.tokens)); i < end; i++ {
 		n.embedding.Matrix.ReadRow(w.stream.Row(i), int(w.tokens[i]))
+		if n.Variant.ScaledEmbedding {
+			kernel.Rescale(w.stream.Row(i), n.embeddingScale, 0)
+		}
 	}
 	t.Sync()
 	t.Count(len(w.tokens), n.Width, 0, 2)
@@ -82,7 +101,7 @@ func (n *network) backward(t *nn.Thread, w *workspace) {
 		gradient := t.Gradient(n.embedding)
 		start, end := t.Share(n.Width)
 		for i, token := range w.tokens {
-			kernel.Axpy(gradient.Row(int(token))[start:end], 1, w.dStream.Row(i)[start:])
+			kernel.Axpy(gradient.Row(int(token))[start:end], n.embeddingScale, w.dStream.Row(i)[start:])
 		}
 		t.Sync()
 		t.Count(len(w.tokens), n.Width, 1, 3)

@@ -35,14 +35,24 @@ func parityModels() map[string]*fixture {
 	llama3.Tied, llama3.HeadDim, llama3.RopeTheta = true, 32, 5e5
 	llama3.RopeScaling = &RopeScaling{Factor: 32, LowFreqFactor: 1, HighFreqFactor: 4, OriginalContext: 64}
 	qwen.Tied, qwen.QKVBias, qwen.NormEps, qwen.RopeTheta = true, true, 1e-6, 1e6
+	qwen3 := base.with(Variant{HeadNorms: true})
+	qwen3.Tied, qwen3.HeadDim = true, 16
+	mistral := base.with(Variant{SlidingLayers: []int{0, 1}, SlidingWindow: 20})
+	gemma := base.with(gemma3)
+	gemma.Tied, gemma.Layers, gemma.KVHeads, gemma.HeadDim = true, 3, 1, 16
 	return map[string]*fixture{
-		"tied":      newFixture(tiny),
-		"grouped":   newFixture(base),
-		"biases":    newFixture(awkward),
-		"smollm2":   newFixture(smol.withLoRA(engine.BF16, Projections()...)),
-		"tinyllama": newFixture(base.withLoRA(engine.F16, "q_proj", "v_proj")),
-		"llama3":    newFixture(llama3.withLoRA(engine.BF16, Projections()...)),
-		"qwen2":     newFixture(qwen.withLoRA(engine.F32, "k_proj", "o_proj", "down_proj")),
+		"qwen3":        newFixture(qwen3.withLoRA(engine.BF16, Projections()...)),
+		"smollm3":      newFixture(smol.with(Variant{UnrotatedLayers: []int{1}}).withLoRA(engine.BF16, Projections()...)),
+		"mistral":      newFixture(mistral.withLoRA(engine.BF16, Projections()...)),
+		"gemma3":       newFixture(gemma.withLoRA(engine.BF16, Projections()...)),
+		"whole gemma3": newFixture(gemma),
+		"tied":         newFixture(tiny),
+		"grouped":      newFixture(base),
+		"biases":       newFixture(awkward),
+		"smollm2":      newFixture(smol.withLoRA(engine.BF16, Projections()...)),
+		"tinyllama":    newFixture(base.withLoRA(engine.F16, "q_proj", "v_proj")),
+		"llama3":       newFixture(llama3.withLoRA(engine.BF16, Projections()...)),
+		"qwen2":        newFixture(qwen.withLoRA(engine.F32, "k_proj", "o_proj", "down_proj")),
 	}
 }
 

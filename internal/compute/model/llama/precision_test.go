@@ -35,6 +35,7 @@ func TestLessPrecisionStaysNearFloat32(t *testing.T) {
 		"rounded LoRA":           {lora, Options{Rounded: true}, 1e-4, 3e-3},
 		"compact":                {lora, Options{Compact: true}, 1e-6, 2e-2},
 		"compact and recomputed": {wide, Options{Compact: true, MemoryBudget: 1}, 1e-6, 1e-3},
+		"compact variant":        {lora.with(gemma3), Options{Compact: true}, 1e-6, 2e-2},
 		"quantized":              {lora, Options{Quantized: true}, 1e-6, 1e-4},
 		"all at once":            {lora, Options{Rounded: true, Compact: true, Quantized: true}, 1e-4, 2e-2},
 	} {

@@ -27,6 +27,11 @@ func newStash(arena *nn.Arena, a *activations, recomputed bool) stash {
 		{floats: a.v, format: kernel.Q16}, {floats: a.mixed, format: kernel.Q16},
 		{floats: a.gate, format: kernel.Q8}, {floats: a.up, format: kernel.Q8},
 	}
+	for _, raw := range []kernel.Matrix{a.rawQ, a.rawK, a.rawO, a.rawDown} {
+		if raw.Rows > 0 {
+			s = append(s, stashed{floats: raw, format: kernel.Q16})
+		}
+	}
 	if recomputed {
 		s = s[:1]
 	}

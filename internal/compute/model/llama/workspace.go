@@ -22,7 +22,8 @@ type workspace struct {
 
 	stream, normed   kernel.Matrix // (rows, width)
 	dStream, dNormed kernel.Matrix
-	hidden           kernel.Matrix // (rows, feed-forward): SwiGLU's output, or its gradient
+	hidden           kernel.Matrix // (rows, feed-forward): the gated unit's output, or its gradient
+	dRaw             kernel.Matrix // (rows, width): the gradient of rawO or rawDown
 	dMixed           kernel.Matrix
 	dq, dk, dv       kernel.Matrix
 
@@ -32,9 +33,22 @@ type workspace struct {
 	dChunk          kernel.Matrix // (piece, width): one chunk's part of dPicked
 	tallies         []tally       // by row, if the head works in chunks
 
-	// Shared by all lanes.
-	angles  kernel.Matrix      // (positions, head size)
+	shared
+}
+
+// shared is the memory that all lanes have in common.
+type shared struct {
+	angles  []kernel.Matrix    // by [rotary]: (positions, head size)
 	scratch []kernel.Attention // by thread
+	gains   kernel.Matrix      // a row for each thread, if norms have an offset
+}
+
+func (c Config) newShared(arena *nn.Arena, threads, positions, keys int) shared {
+	s := shared{angles: c.newAngles(arena, positions), scratch: c.newScratch(arena, threads, keys)}
+	if c.Variant.NormOffset {
+		s.gains = arena.Matrix(len(s.scratch), max(c.Width, c.HeadDim))
+	}
+	return s
 }
 
 // A sequence is the rows of one sample.
@@ -51,17 +65,27 @@ type activations struct {
 	k, v          kernel.Matrix // (rows, key-value heads * head size); k is rotated
 	softmax       kernel.Matrix // (heads, 2 * rows): attention's statistics
 	gate, up      kernel.Matrix // (rows, feed-forward)
+
+	// These are projections' outputs before their norms, and empty where there is no such norm.
+	rawQ, rawK, rawO, rawDown kernel.Matrix
 }
 
 func (c Config) newActivations(arena *nn.Arena, rows int) activations {
 	q, kv := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
-	return activations{
+	a := activations{
 		input: arena.Matrix(rows, c.Width), middle: arena.Matrix(rows, c.Width),
 		q: arena.Matrix(rows, q), mixed: arena.Matrix(rows, q),
 		k: arena.Matrix(rows, kv), v: arena.Matrix(rows, kv),
 		softmax: arena.Matrix(c.Heads, 2*rows),
 		gate:    arena.Matrix(rows, c.FeedForward), up: arena.Matrix(rows, c.FeedForward),
 	}
+	if c.Variant.HeadNorms {
+		a.rawQ, a.rawK = arena.Matrix(rows, q), arena.Matrix(rows, kv)
+	}
+	if c.Variant.OutputNorms {
+		a.rawO, a.rawDown = arena.Matrix(rows, c.Width), arena.Matrix(rows, c.Width)
+	}
+	return a
 }
 
 // newWorkspace returns what a forward pass needs, with one set of activations
@@ -71,9 +95,9 @@ func (c Config) newWorkspace(arena *nn.Arena, rows, piece, logits int) *workspac
 		stream: arena.Matrix(rows, c.Width), normed: arena.Matrix(rows, c.Width), hidden: arena.Matrix(rows, c.FeedForward),
 		picked: arena.Matrix(piece, c.Width), logits: arena.Matrix(piece, logits),
 	}
-	shared := c.newActivations(arena, rows)
+	a := c.newActivations(arena, rows)
 	for range c.Layers {
-		w.layers = append(w.layers, shared)
+		w.layers = append(w.layers, a)
 	}
 	return w
 }
@@ -85,6 +109,9 @@ func (c Config) addBackward(arena *nn.Arena, w *workspace, p plan) {
 	a := w.layers[0]
 	w.dStream, w.dNormed, w.dPicked = like(w.stream), like(w.normed), like(w.picked)
 	w.dMixed, w.dq, w.dk, w.dv = like(a.mixed), like(a.q), like(a.k), like(a.v)
+	if c.Variant.OutputNorms {
+		w.dRaw = like(w.stream)
+	}
 	if c.scoresInChunks() {
 		w.dChunk = like(w.picked)
 	}

@@ -22,9 +22,15 @@ class Llama(BuiltIn):
     def __init__(self, config: Message, layout: list[Message], device: Device) -> None:
         super().__init__(layout, device)
         self.config = config
-        # Rounded to float32 as transformers rounds them, which shows at long contexts.
-        angles = torch.outer(torch.arange(config["context"], dtype=torch.float32), frequencies(config))
-        self.cos, self.sin = device.place(angles.cos()), device.place(angles.sin())  # (context, head_dim / 2)
+        self.variant: Message = config.get("variant", {})
+        self.angles = self.sliding_angles = self.cos_and_sin(frequencies(config) / self.variant.get("rope_stretch", 1))
+        if theta := self.variant.get("sliding_theta"):
+            self.sliding_angles = self.cos_and_sin(plain_frequencies(theta, config["head_dim"]))
+
+    def cos_and_sin(self, frequencies: Tensor) -> tuple[Tensor, Tensor]:
+        """Each is (context, head_dim / 2). Angles are float32 as in transformers, which shows at long contexts."""
+        angles = torch.outer(torch.arange(self.config["context"], dtype=torch.float32), frequencies)
+        return self.device.place(angles.cos()), self.device.place(angles.sin())
 
     def forward(self, batch: Message, content: memoryview, training: bool) -> Outcome:
         """content is int32 (samples, 2, length), as lay_out takes it."""
@@ -35,18 +41,38 @@ class Llama(BuiltIn):
 
         with self.device.autocast():
             x = F.embedding(inputs, self.tensors["model.embed_tokens.weight"]).float()
+            if self.variant.get("scaled_embedding"):
+                x = x * math.sqrt(self.config["width"])
+            window = self.window_mask(inputs.shape[1])
             for layer in range(self.config["layers"]):
-                block = f"model.layers.{layer}"
-                x = x + self.attend(self.norm(x, f"{block}.input_layernorm"), f"{block}.self_attn")
-                x = x + self.feed_forward(self.norm(x, f"{block}.post_attention_layernorm"), f"{block}.mlp")
+                x = self.block(x, layer, window)
             x = x.flatten(0, 1)
             if len(places) < len(x):
                 x = x.index_select(0, places)
             logits = self.project(self.norm(x, "model.norm"), "lm_head")
         return Outcome(F.cross_entropy(logits.float(), targets, ignore_index=UNSCORED, reduction="sum"), text.terms)
 
+    def window_mask(self, length: int) -> Tensor | None:
+        """Returns which keys each query of a sliding layer sees, or None if the window hides none."""
+        window = self.variant.get("sliding_window", length)
+        if window >= length:
+            return None
+        return torch.ones(length, length, dtype=torch.bool, device=self.device.where).tril().triu(1 - window)
+
+    def block(self, x: Tensor, layer: int, window: Tensor | None) -> Tensor:
+        name = f"model.layers.{layer}"
+        attended = self.attend(self.norm(x, f"{name}.input_layernorm"), layer, window)
+        if not self.variant.get("output_norms"):
+            x = x + attended
+            return x + self.feed_forward(self.norm(x, f"{name}.post_attention_layernorm"), f"{name}.mlp")
+        x = x + self.norm(attended, f"{name}.post_attention_layernorm")
+        fed = self.feed_forward(self.norm(x, f"{name}.pre_feedforward_layernorm"), f"{name}.mlp")
+        return x + self.norm(fed, f"{name}.post_feedforward_layernorm")
+
     def norm(self, x: Tensor, module: str) -> Tensor:
-        weight, eps = self.tensors[f"{module}.weight"].float(), self.config["norm_eps"]
+        x, weight, eps = x.float(), self.tensors[f"{module}.weight"].float(), self.config["norm_eps"]
+        if self.variant.get("norm_offset"):
+            weight = 1 + weight
         if hasattr(F, "rms_norm"):  # torch 2.4
             return F.rms_norm(x, weight.shape, weight, eps)
         return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * weight
@@ -61,26 +87,28 @@ class Llama(BuiltIn):
             y = y + F.linear(F.linear(x, a) * (lora["alpha"] / lora["rank"]), self.tensors[f"{module}.lora_B.weight"])
         return y
 
-    def attend(self, x: Tensor, module: str) -> Tensor:
+    def attend(self, x: Tensor, layer: int, window: Tensor | None) -> Tensor:
         """x is (samples, length, width), and q, k and v are (samples, heads, length, head_dim)."""
+        module, sliding = f"model.layers.{layer}.self_attn", layer in self.variant.get("sliding_layers", ())
         q, k, v = (
             self.project(x, f"{module}.{name}").unflatten(-1, (-1, self.config["head_dim"])).transpose(1, 2)
             for name in ("q_proj", "k_proj", "v_proj")
         )
-        q, k = self.rotate(q), self.rotate(k)
+        if self.variant.get("head_norms"):
+            q, k = self.norm(q, f"{module}.q_norm").to(v.dtype), self.norm(k, f"{module}.k_norm").to(v.dtype)
+        if layer not in self.variant.get("unrotated_layers", ()):
+            angles = self.sliding_angles if sliding else self.angles
+            q, k = rotate(q, *angles), rotate(k, *angles)
         if (group := self.config["heads"] // self.config["kv_heads"]) > 1:
             k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        mask, scale = window if sliding else None, self.variant.get("score_dim", self.config["head_dim"]) ** -0.5
+        mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=mask is None, scale=scale)
         return self.project(mixed.transpose(1, 2).flatten(2), f"{module}.o_proj")
-
-    def rotate(self, x: Tensor) -> Tensor:
-        cos, sin = self.cos[: x.shape[2]], self.sin[: x.shape[2]]
-        a, b = x.chunk(2, -1)
-        return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(x.dtype)
 
     def feed_forward(self, x: Tensor, module: str) -> Tensor:
         gate, up = self.project(x, f"{module}.gate_proj"), self.project(x, f"{module}.up_proj")
-        return self.project(F.silu(gate) * up, f"{module}.down_proj")
+        gate = F.gelu(gate, approximate="tanh") if self.variant.get("gelu") else F.silu(gate)
+        return self.project(gate * up, f"{module}.down_proj")
 
 
 class FrozenLinear(torch.autograd.Function):
@@ -99,10 +127,20 @@ class FrozenLinear(torch.autograd.Function):
 frozen_linear: Callable[[Tensor, Tensor], Tensor] = FrozenLinear.apply
 
 
-def frequencies(config: Message) -> Tensor:
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    cos, sin = cos[: x.shape[2]], sin[: x.shape[2]]
+    a, b = x.chunk(2, -1)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(x.dtype)
+
+
+def plain_frequencies(theta: float, size: int) -> Tensor:
     """Returns the radians per position of each rotary pair."""
-    size = config["head_dim"]
-    base: Tensor = 1 / config["rope_theta"] ** (torch.arange(0, size, 2, dtype=torch.float32) / size)
+    radians: Tensor = 1 / theta ** (torch.arange(0, size, 2, dtype=torch.float32) / size)
+    return radians
+
+
+def frequencies(config: Message) -> Tensor:
+    base = plain_frequencies(config["rope_theta"], config["head_dim"])
     if not (scaling := config.get("rope_scaling")):
         return base
     # Llama 3 slows the pairs that turn few times in the original context, keeps the fast ones, and blends between.

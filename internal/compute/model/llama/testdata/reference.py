@@ -33,7 +33,29 @@ def build(case):
         "tie_word_embeddings": c.get("tied", False),
         "rope_parameters": rope,
     }
-    if c.get("qkv_bias") and not c.get("out_bias"):
+    variant, layers = c.get("variant", {}), range(c["layers"])
+    if variant.get("output_norms"):
+        settings["rope_parameters"] = {
+            "full_attention": rope | {"rope_type": "linear", "factor": float(variant["rope_stretch"])},
+            "sliding_attention": rope | {"rope_theta": variant["sliding_theta"]},
+        }
+        config = transformers.Gemma3TextConfig(
+            **settings,
+            layer_types=["sliding_attention" if i in variant["sliding_layers"] else "full_attention" for i in layers],
+            sliding_window=variant["sliding_window"],
+            query_pre_attn_scalar=variant["score_dim"],
+            pad_token_id=None,
+        )
+        model = transformers.Gemma3ForCausalLM(config)
+    elif variant.get("head_norms"):
+        model = transformers.Qwen3ForCausalLM(transformers.Qwen3Config(**settings))
+    elif window := variant.get("sliding_window"):
+        model = transformers.MistralForCausalLM(transformers.MistralConfig(**settings, sliding_window=window))
+    elif unrotated := variant.get("unrotated_layers"):
+        rotated = [int(i not in unrotated) for i in layers]
+        config = transformers.SmolLM3Config(**settings, no_rope_layers=rotated, pad_token_id=None)
+        model = transformers.SmolLM3ForCausalLM(config)
+    elif c.get("qkv_bias") and not c.get("out_bias"):
         model = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**settings))
     else:
         biases = {"attention_bias": c.get("qkv_bias", False), "mlp_bias": c.get("mlp_bias", False)}
