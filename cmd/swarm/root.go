@@ -22,6 +22,7 @@ func rootCommand() *cobra.Command {
 		membersCommand(),
 		evalCommand(),
 		generateCommand(),
+		chatCommand(),
 		predictCommand(),
 		statusCommand(),
 		pauseCommand(),

@@ -47,8 +47,11 @@ func (j *Job) ExportBytes(layout engine.Layout) (size int64) {
 		size += int64(copies) * int64(t.Len()) * int64(max(t.DType.Size(), 4))
 	}
 	if j.tokenizer != nil {
-		const perToken = 128 // bytes of tokenizer.json, which errs high
+		const perToken = 160 // bytes of the tokenizer's files, which errs high
 		size += perToken * int64(j.tokenizer.VocabSize())
+	}
+	if j.pretrained() && j.Spec.Llama != nil {
+		size += j.folder.CompanionBytes()
 	}
 	return size
 }

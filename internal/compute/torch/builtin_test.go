@@ -30,7 +30,7 @@ func TestLlamaMatchesNative(t *testing.T) {
 	variant := full
 	variant.Layers, variant.Variant = 4, llama.Variant{
 		HeadNorms: true, OutputNorms: true, NormOffset: true, ScaledEmbedding: true, GELU: true, ScoreDim: 40, RopeStretch: 4,
-		SlidingLayers: []int{0, 2}, SlidingWindow: 6, SlidingTheta: 30, UnrotatedLayers: []int{3},
+		SlidingLayers: "101", SlidingWindow: 6, SlidingTheta: 30, UnrotatedLayers: "0001",
 	}
 
 	for name, o := range map[string]Options{

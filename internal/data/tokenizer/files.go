@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-
-	"github.com/swarm/swarm/internal/store/atomicfile"
 )
 
 // The files of a Hugging Face tokenizer.
@@ -20,7 +18,20 @@ const (
 	configFile    = "tokenizer_config.json"
 	specialsFile  = "special_tokens_map.json"
 	templateFile  = "chat_template.jinja"
+
+	templatesFolder = "additional_chat_templates" // NAME.jinja for each template but the default
 )
+
+// otherFiles hold the same tokenizer for other programs. They are saved as they were read.
+var otherFiles = []string{"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json", "tekken.json", "chat_template.json"}
+
+// maxTemplates bounds the templates beside the default one. Models have one or two.
+const maxTemplates = 64
+
+// Owns reports whether a file of a model's folder belongs to its tokenizer.
+func Owns(name string) bool {
+	return slices.Contains([]string{tokenizerFile, configFile, specialsFile, templateFile}, name) || slices.Contains(otherFiles, name)
+}
 
 // Load reads a tokenizer.json, or the folder that holds one. The files beside
 // it name the special tokens and hold the chat template. If there is no such
@@ -80,6 +91,24 @@ func (t *Tokenizer) readBeside(dir string) error {
 		t.files[name] = data
 		t.readConfig(config)
 	}
+	return t.readOthers(dir)
+}
+
+// readOthers reads the files that are only kept for Save.
+func (t *Tokenizer) readOthers(dir string) error {
+	names := slices.Clone(otherFiles)
+	templates, _ := fs.Glob(os.DirFS(dir), templatesFolder+"/*.jinja") // The pattern is well formed.
+	if len(templates) > maxTemplates {
+		return fmt.Errorf("%s holds more than %d templates", filepath.Join(dir, templatesFolder), maxTemplates)
+	}
+	for _, name := range append(names, templates...) {
+		data, err := readFile(filepath.Join(dir, name))
+		if err == nil {
+			t.files[name] = data
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -120,39 +149,4 @@ func (t *Tokenizer) nameToken(ids map[string]int32, role string, usual ...string
 		}
 	}
 	return -1
-}
-
-// Save writes into dir the files that transformers' AutoTokenizer loads.
-func (t *Tokenizer) Save(dir string) (err error) {
-	files := map[string][]byte{}
-	maps.Copy(files, t.files)
-	if files[tokenizerFile] == nil {
-		files[tokenizerFile], err = bytesJSON()
-		if err != nil {
-			return err
-		}
-	}
-	if files[configFile] == nil {
-		// This class uses tokenizer.json as it is, where a model's own would rebuild it.
-		config := map[string]any{"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": false}
-		for role, text := range t.names {
-			config[role] = text
-		}
-		files[configFile], err = json.MarshalIndent(config, "", "  ")
-		if err != nil {
-			return err
-		}
-	}
-	if t.template != "" {
-		files[templateFile] = []byte(t.template)
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	for name, data := range files {
-		if err := atomicfile.WriteBytes(filepath.Join(dir, name), 0o644, data); err != nil {
-			return err
-		}
-	}
-	return nil
 }

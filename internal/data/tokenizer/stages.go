@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,8 +64,11 @@ func (s stage) scheme() string {
 	return cmp.Or(s.PrependScheme, "always")
 }
 
+// ErrUnsupported marks a valid tokenizer.json that has a part which this package lacks.
+var ErrUnsupported = errors.New("swarm reads the BPE tokenizers of Llama and its relatives, and --script trains with any other")
+
 func unsupported(what, name string) error {
-	return fmt.Errorf("%s %q is not implemented; swarm reads the BPE tokenizers of Llama-family models, and --script trains with any other", what, name)
+	return fmt.Errorf("%s %q is not implemented; %w", what, name, ErrUnsupported)
 }
 
 type normalizer func(text string, at place) string

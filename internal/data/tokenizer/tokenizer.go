@@ -42,6 +42,16 @@ func (t *Tokenizer) IsBytes() bool { return t.model == nil }
 // VocabSize is one more than the largest id.
 func (t *Tokenizer) VocabSize() int { return len(t.pieces) }
 
+// PlainVocabSize is VocabSize less any special tokens at its end. Gemma 3's text
+// models have no embedding for the last, which stands for a picture.
+func (t *Tokenizer) PlainVocabSize() int {
+	size := len(t.pieces)
+	for t.special[int32(size-1)] {
+		size--
+	}
+	return size
+}
+
 // Prefix returns the ids that the model expects before any text: its BOS, or none.
 func (t *Tokenizer) Prefix() []int32 { return append([]int32(nil), t.prefix...) }
 

@@ -54,7 +54,7 @@ const llama32Rope = `"factor": 32.0, "high_freq_factor": 4.0, "low_freq_factor":
 // The parameter counts are those that the models are published with.
 var published = []struct {
 	name, config string
-	parameters   int
+	parameters   int64
 	theta        float64
 	eos          []int32
 }{
@@ -77,16 +77,36 @@ var published = []struct {
 		"num_key_value_heads": 2, "rms_norm_eps": 1e-06, "rope_theta": 1000000.0, "sliding_window": 4096, "tie_word_embeddings": true,
 		"use_mrope": false, "use_sliding_window": false, "vocab_size": 151936}`,
 		494_032_768, 1e6, []int32{151643}},
+	{"Qwen3-0.6B", `{"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"], "attention_bias": false, "eos_token_id": 151645, "head_dim": 128,
+		"hidden_size": 1024, "intermediate_size": 3072, "max_position_embeddings": 40960, "max_window_layers": 28, "num_attention_heads": 16,
+		"num_hidden_layers": 28, "num_key_value_heads": 8, "rms_norm_eps": 1e-06, "rope_scaling": null, "rope_theta": 1000000,
+		"sliding_window": null, "tie_word_embeddings": true, "use_sliding_window": false, "vocab_size": 151936}`,
+		596_049_920, 1e6, []int32{151645}},
+	{"SmolLM3-3B-Base", `{"model_type": "smollm3", "architectures": ["SmolLM3ForCausalLM"], "eos_token_id": 128001, "hidden_size": 2048,
+		"intermediate_size": 11008, "max_position_embeddings": 65536, "no_rope_layer_interval": 4, "num_attention_heads": 16,
+		"num_hidden_layers": 36, "num_key_value_heads": 4, "pretraining_tp": 2, "rms_norm_eps": 1e-06, "rope_scaling": null,
+		"rope_theta": 5000000.0, "sliding_window": null, "use_sliding_window": false, "vocab_size": 128256}`,
+		3_075_098_624, 5e6, []int32{128001}},
+	{"gemma-3-270m", `{"model_type": "gemma3_text", "architectures": ["Gemma3ForCausalLM"], "_sliding_window_pattern": 6, "attn_logit_softcapping": null,
+		"eos_token_id": 1, "final_logit_softcapping": null, "head_dim": 256, "hidden_activation": "gelu_pytorch_tanh", "hidden_size": 640,
+		"intermediate_size": 2048, "max_position_embeddings": 32768, "num_attention_heads": 4, "num_hidden_layers": 18, "num_key_value_heads": 1,
+		"query_pre_attn_scalar": 256, "rope_local_base_freq": 10000.0, "rope_scaling": null, "rope_theta": 1000000.0, "sliding_window": 512,
+		"use_bidirectional_attention": false, "vocab_size": 262144}`,
+		268_098_176, 1e6, []int32{1}},
+	{"Mistral-7B-v0.3", `{"model_type": "mistral", "architectures": ["MistralForCausalLM"], "eos_token_id": 2, "hidden_size": 4096,
+		"intermediate_size": 14336, "max_position_embeddings": 32768, "num_attention_heads": 32, "num_hidden_layers": 32, "num_key_value_heads": 8,
+		"rms_norm_eps": 1e-05, "rope_theta": 1000000.0, "sliding_window": null, "tie_word_embeddings": false, "vocab_size": 32768}`,
+		7_248_023_552, 1e6, []int32{2}},
 }
 
 func TestPublishedConfigs(t *testing.T) {
 	for _, c := range published {
 		t.Run(c.name, func(t *testing.T) {
-			if int64(c.parameters)*2 > int64(^uint(0)>>1) {
+			if c.parameters*2 > int64(^uint(0)>>1) {
 				t.Skip("too large for a 32-bit machine")
 			}
 			f := open(t, folderWith(t, map[string]string{configFile: "\uFEFF" + c.config}))
-			if n := f.Layout().Len(engine.Trained); n != c.parameters || f.Llama.RopeTheta != c.theta || !slices.Equal(f.EOS, c.eos) {
+			if n := f.Layout().Len(engine.Trained); int64(n) != c.parameters || f.Llama.RopeTheta != c.theta || !slices.Equal(f.EOS, c.eos) {
 				t.Errorf("%d parameters, theta %v, ends %v", n, f.Llama.RopeTheta, f.EOS)
 			}
 			if f.HasWeights() || f.Llama.Context != 512 {
@@ -111,22 +131,25 @@ func tinyConfig(extra string) string {
 
 func TestUnimplementedOptionsAreRefusedByName(t *testing.T) {
 	for extra, name := range map[string]string{
-		`"model_type": "gpt2", "hidden_size": "wide"`:          "gpt2",
-		`"model_type": "qwen3"`:                                "qwen3",
-		`"model_type": null`:                                   "model_type",
-		`"architectures": ["LlamaForSequenceClassification"]`:  "LlamaForSequenceClassification",
-		`"hidden_act": "gelu"`:                                 "hidden_act",
-		`"attention_dropout": 0.1`:                             "attention_dropout",
-		`"rope_scaling": {"type": "linear", "factor": 2}`:      "linear",
-		`"rope_parameters": {"rope_type": "yarn"}`:             "yarn",
-		`"rope_parameters": {"partial_rotary_factor": 0.5}`:    "partial_rotary_factor",
-		`"partial_rotary_factor": 0.5`:                         "partial_rotary_factor",
-		`"rope_interleaved": true`:                             "rope_interleaved",
-		`"sliding_window": 16`:                                 "sliding_window",
-		`"model_type": "qwen2", "use_sliding_window": true`:    "use_sliding_window",
-		`"layer_types": ["full_attention", "chunked"]`:         "chunked",
-		`"quantization_config": {"quant_method": "gptq"}`:      "quantization_config",
-		`"auto_map": {"AutoModelForCausalLM": "custom.Model"}`: "auto_map",
+		`"model_type": "gpt2", "hidden_size": "wide"`:                      "gpt2",
+		`"model_type": "qwen3_moe"`:                                        "qwen3_moe",
+		`"model_type": "gemma3_text", "hidden_activation": "silu"`:         "hidden_activation",
+		`"model_type": "gemma3_text", "use_bidirectional_attention": true`: "use_bidirectional_attention",
+		`"model_type": "qwen3", "architectures": ["LlamaForCausalLM"]`:     "architectures",
+		`"model_type": null`:                                               "model_type",
+		`"architectures": ["LlamaForSequenceClassification"]`:              "LlamaForSequenceClassification",
+		`"hidden_act": "gelu"`:                                             "hidden_act",
+		`"attention_dropout": 0.1`:                                         "attention_dropout",
+		`"rope_scaling": {"type": "dynamic", "factor": 2}`:                 "dynamic",
+		`"rope_parameters": {"rope_type": "yarn"}`:                         "yarn",
+		`"rope_parameters": {"partial_rotary_factor": 0.5}`:                "partial_rotary_factor",
+		`"partial_rotary_factor": 0.5`:                                     "partial_rotary_factor",
+		`"rope_interleaved": true`:                                         "rope_interleaved",
+		`"sliding_window": 16`:                                             "sliding_window",
+		`"model_type": "qwen2", "use_sliding_window": true`:                "use_sliding_window",
+		`"layer_types": ["full_attention", "chunked"]`:                     "chunked",
+		`"quantization_config": {"quant_method": "gptq"}`:                  "quantization_config",
+		`"auto_map": {"AutoModelForCausalLM": "custom.Model"}`:             "auto_map",
 	} {
 		wantRefusal(t, folderWith(t, map[string]string{configFile: tinyConfig("," + extra)}), name, "--script")
 	}
@@ -164,7 +187,7 @@ func FuzzConfig(f *testing.F) {
 		if json.Unmarshal(text, &language.config) != nil {
 			return
 		}
-		for folder, err := range map[*Folder]error{&language: language.readLlama(text, stamp{}), &classifier: classifier.readClassifier(text)} {
+		for folder, err := range map[*Folder]error{&language: language.readLlama(stamp{}), &classifier: classifier.readClassifier(text)} {
 			if err == nil && folder.Layout().Validate() != nil {
 				t.Errorf("accepted a model with a bad layout: %v", folder.Layout().Validate())
 			}

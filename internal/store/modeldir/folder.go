@@ -1,9 +1,10 @@
 // Package modeldir reads and writes model folders: Hugging Face checkpoints of
-// the Llama family, peft adapters, and swarm's classifiers.
+// Llama and its relatives, peft adapters, and swarm's classifiers.
 package modeldir
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ const (
 	adapterWeightsFile = "adapter_model.safetensors"
 )
 
-// The model types of swarm's own, beside transformers' "llama" and "qwen2".
+// The model types of swarm's own, beside those of the [families].
 const (
 	classifierType = "swarm-mlp"
 	scriptType     = "swarm-script"
@@ -68,7 +69,7 @@ type Folder struct {
 	tensors            map[string]*safetensors.Tensor
 }
 
-// Open reads the model in dir, or in a run's folder, and checks its weights'
+// Open reads the model in the folder that [Inside] finds, and checks its weights'
 // names and shapes against its config.json.
 func Open(dir string) (*Folder, error) {
 	f := &Folder{Dir: Inside(dir)}
@@ -78,17 +79,35 @@ func Open(dir string) (*Folder, error) {
 	if !exists(f.Dir, configFile) {
 		return nil, notAModel(dir)
 	}
-	if err := f.readConfig(); err != nil {
-		return nil, err
+	err := f.readConfig()
+	if err == nil {
+		err = f.openWeights()
 	}
-	if err := f.openWeights(); err != nil {
+	if refusal, ok := errors.AsType[*UnsupportedError](err); ok {
+		refusal.Causal = isCausal(f.config)
+	}
+	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-// Inside returns a run's model folder, or path itself if that is no run.
+// OpenTrained opens a folder that must have weights.
+func OpenTrained(dir string) (*Folder, error) {
+	f, err := Open(dir)
+	if err == nil && !f.HasWeights() {
+		err = fmt.Errorf("%s has a config.json but no model.safetensors; download the weights, or train it first with 'swarm local --model %[1]s'", f.Dir)
+		return nil, errors.Join(cmp.Or(f.CheckDownload(), err), f.Close())
+	}
+	return f, err
+}
+
+// Inside returns the folder of the model that path names: a run's model/, the download
+// of a published model in Hugging Face's cache, or else path itself.
 func Inside(path string) string {
+	if !exists(path) {
+		return cmp.Or(cached(path), path)
+	}
 	if !exists(path, configFile) && exists(path, "model", configFile) {
 		return filepath.Join(path, "model")
 	}
@@ -99,6 +118,8 @@ func Inside(path string) string {
 func notAModel(dir string) error {
 	stat, err := os.Stat(dir)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && IsPublishedName(dir):
+		return notDownloaded(dir)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no model folder %s; give a run's model/ folder, or one downloaded from Hugging Face", dir)
 	case err != nil:
@@ -129,7 +150,7 @@ func (f *Folder) readConfig() error {
 	case head.ModelType == classifierType:
 		err = f.readClassifier(text)
 	default:
-		err = f.readLlama(text, head.Swarm)
+		err = f.readLlama(head.Swarm)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)

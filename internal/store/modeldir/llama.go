@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -20,7 +21,7 @@ const fineTuningContext = 512
 // DefaultInitStd is the deviation of fresh weights where config.json gives none.
 const DefaultInitStd = 0.02
 
-// hfConfig is what swarm uses of transformers' LlamaConfig and Qwen2Config.
+// hfConfig is what swarm uses of transformers' configurations of the [families].
 type hfConfig struct {
 	ModelType     string   `json:"model_type"`
 	Architectures []string `json:"architectures"`
@@ -48,6 +49,15 @@ type hfConfig struct {
 	SlidingWindow int      `json:"sliding_window,omitempty"`
 	LayerTypes    []string `json:"layer_types,omitempty"`
 	EOS           tokenIDs `json:"eos_token_id"`
+
+	// SmolLM3's. Despite its key's name, RopeLayers has a 1 for each layer that is rotated.
+	RopeLayers     []int `json:"no_rope_layers,omitempty"`
+	NoRopeInterval int   `json:"no_rope_layer_interval,omitempty"`
+
+	// Gemma 3's.
+	QueryScalar    float64 `json:"query_pre_attn_scalar,omitempty"`
+	LocalTheta     float64 `json:"rope_local_base_freq,omitempty"`
+	SlidingPattern int     `json:"sliding_window_pattern,omitempty"`
 }
 
 type hfRope struct {
@@ -59,6 +69,10 @@ type hfRope struct {
 	LowFreqFactor   float64 `json:"low_freq_factor"`
 	HighFreqFactor  float64 `json:"high_freq_factor"`
 	OriginalContext int     `json:"original_max_position_embeddings"`
+
+	// Gemma 3 has these in place of the rest.
+	Full    *hfRope `json:"full_attention,omitempty"`
+	Sliding *hfRope `json:"sliding_attention,omitempty"`
 }
 
 // tokenIDs is null, a number or a list of them.
@@ -71,48 +85,60 @@ func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*[]int32)(ids))
 }
 
-func (f *Folder) readLlama(text []byte, s stamp) error {
+func (f *Folder) readLlama(s stamp) error {
 	// The model's kind comes first: another kind may spell these keys differently.
-	if err := checkSupported(f.config); err != nil {
+	fam, err := familyOf(f.config)
+	if err != nil {
 		return err
 	}
-	// Absent keys take transformers' defaults.
-	hf := hfConfig{Vocab: 32000, Width: 4096, FeedForward: 11008, Layers: 32, Heads: 32, NormEps: 1e-6, InitStd: DefaultInitStd, RopeTheta: 10000}
-	if err := json.Unmarshal(text, &hf); err != nil {
+	hf, err := fam.decode(f.config)
+	if err != nil {
 		return err
+	}
+	if hf.Positions < 1 || s.Window < 0 || hf.InitStd < 0 || hf.InitStd > 1 {
+		return errors.New("max_position_embeddings and swarm.window must be above 0, and initializer_range from 0 to 1")
 	}
 	c := llama.Config{
 		Vocab: hf.Vocab, Width: hf.Width, FeedForward: hf.FeedForward, Layers: hf.Layers,
 		Heads: hf.Heads, KVHeads: cmp.Or(hf.KVHeads, hf.Heads), HeadDim: cmp.Or(hf.HeadDim, hf.Width/max(hf.Heads, 1)),
-		NormEps: hf.NormEps, Tied: hf.Tied,
+		NormEps: hf.NormEps, Tied: hf.Tied, Context: cmp.Or(s.Context, min(hf.Positions, fineTuningContext)),
 	}
-	if hf.ModelType == "qwen2" {
-		f.positions = cmp.Or(hf.Positions, 32768)
-		c.QKVBias = true
-	} else {
-		f.positions = cmp.Or(hf.Positions, 2048)
-		c.QKVBias, c.OutBias, c.MLPBias = hf.AttentionBias, hf.AttentionBias, hf.MLPBias
-		// Qwen2 states a window that it does not use; there, use_sliding_window decides.
-		if hf.SlidingWindow != 0 && hf.SlidingWindow < f.positions {
-			return unsupported("sliding_window", hf.SlidingWindow)
-		}
-	}
-	if i := slices.IndexFunc(hf.LayerTypes, func(t string) bool { return t != "full_attention" }); i >= 0 {
-		return unsupported("layer_types", hf.LayerTypes[i])
-	}
-	if err := hf.readRope(&c, f.positions); err != nil {
+	if err := hf.readRope(&c); err != nil {
 		return err
 	}
-	if f.positions < 1 || s.Window < 0 || hf.InitStd < 0 || hf.InitStd > 1 {
-		return errors.New("max_position_embeddings and swarm.window must be above 0, and initializer_range from 0 to 1")
+	if err := c.Validate(); err != nil { // A family's description visits each layer.
+		return err
 	}
-	c.Context = cmp.Or(s.Context, min(f.positions, fineTuningContext))
-	f.Llama, f.Window, f.InitStd, f.EOS = &c, cmp.Or(s.Window, f.positions), hf.InitStd, hf.EOS
+	if err := fam.describe(hf, &c); err != nil {
+		return err
+	}
+	f.Llama, f.positions, f.Window, f.InitStd, f.EOS = &c, hf.Positions, cmp.Or(s.Window, hf.Positions), hf.InitStd, hf.EOS
 	return c.Validate()
 }
 
-func (hf hfConfig) readRope(c *llama.Config, positions int) error {
+// decode gives absent keys transformers' defaults.
+func (fam family) decode(config map[string]json.RawMessage) (hfConfig, error) {
+	hf := hfConfig{Vocab: 32000, Width: 4096, FeedForward: 11008, Layers: 32, Heads: 32, NormEps: 1e-6, InitStd: DefaultInitStd, RopeTheta: 10000}
+	var keys map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(fam.defaults), &keys); err != nil {
+		return hf, err
+	}
+	maps.Copy(keys, config) // A null replaces a family's default too: it is how Mistral says "no window".
+	text, err := json.Marshal(keys)
+	if err != nil {
+		return hf, err
+	}
+	err = json.Unmarshal(text, &hf)
+	hf.Positions = cmp.Or(hf.Positions, 2048)
+	return hf, err
+}
+
+// readRope reads the rotary positions of the layers that have no window.
+func (hf hfConfig) readRope(c *llama.Config) error {
 	key, rope := "rope_scaling", hf.RopeScaling
+	if full := hf.RopeParameters.Full; full != nil {
+		hf.RopeParameters, hf.RopeTheta = *full, cmp.Or(full.Theta, hf.RopeTheta)
+	}
 	if rope == (hfRope{}) {
 		key, rope = "rope_parameters", hf.RopeParameters
 	}
@@ -122,10 +148,12 @@ func (hf hfConfig) readRope(c *llama.Config, positions int) error {
 	c.RopeTheta = cmp.Or(rope.Theta, hf.RopeTheta)
 	switch kind := cmp.Or(rope.Type, rope.OldType); kind {
 	case "", "default":
+	case "linear":
+		c.Variant.RopeStretch = rope.Factor
 	case "llama3":
 		c.RopeScaling = &llama.RopeScaling{
 			Factor: rope.Factor, LowFreqFactor: rope.LowFreqFactor, HighFreqFactor: rope.HighFreqFactor,
-			OriginalContext: cmp.Or(rope.OriginalContext, positions),
+			OriginalContext: cmp.Or(rope.OriginalContext, hf.Positions),
 		}
 	default:
 		return unsupported(key+".rope_type", kind)

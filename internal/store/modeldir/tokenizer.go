@@ -14,7 +14,7 @@ import (
 func (f *Folder) Tokenizer(path string, log zerolog.Logger) (*tokenizer.Tokenizer, error) {
 	if path != "" {
 		t, err := tokenizer.Load(path)
-		if err == nil && t.VocabSize() > f.Llama.Vocab {
+		if err == nil && t.PlainVocabSize() > f.Llama.Vocab {
 			return nil, fmt.Errorf("the tokenizer %s has %d tokens, but %s has a vocab_size of %d; use the model's own tokenizer",
 				path, t.VocabSize(), filepath.Join(f.Dir, configFile), f.Llama.Vocab)
 		}

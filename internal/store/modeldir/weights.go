@@ -39,7 +39,7 @@ func (f *Folder) openWeights() error {
 	for _, t := range f.weights.Tensors() {
 		// Older checkpoints store the rotary tables, which follow from config.json.
 		if f.tensors[t.Name] == nil && !strings.Contains(t.Name, ".rotary_emb.") {
-			return fmt.Errorf("%s: tensor %.200q has no place in the model that %s describes: %s", f.Dir, t.Name, configFile, scriptRemedy)
+			return &UnsupportedError{cause: fmt.Sprintf("%s: tensor %.200q has no place in the model that %s describes", f.Dir, t.Name, configFile)}
 		}
 	}
 	return nil
@@ -105,7 +105,7 @@ func (f *Folder) bind(want engine.Tensor) error {
 		case t == nil:
 			continue
 		case !safetensors.IsFloat(t.DType):
-			return fmt.Errorf("tensor %q holds %.20q, and quantised weights are not implemented: %s", name, t.DType, scriptRemedy)
+			return fmt.Errorf("tensor %q holds %.20q, and quantised weights are not implemented; download the model's unquantised weights, or train it with a --script that can load these", name, t.DType)
 		case !slices.Equal(t.Shape, want.Shape):
 			return fmt.Errorf("tensor %q has shape %v, but %s calls for %v; take both from the same model", name, t.Shape, configFile, want.Shape)
 		case found == nil:

@@ -46,6 +46,11 @@ func (m Language) Write(dir string) error {
 	if err != nil {
 		return err
 	}
+	if m.From != nil && m.From.HasWeights() {
+		if err := m.From.copyCompanions(dir); err != nil {
+			return err
+		}
+	}
 	if err := writeJSON(filepath.Join(dir, generationFile), generation); err != nil {
 		return err
 	}
@@ -77,6 +82,7 @@ func (m Language) configs() (config, generation map[string]any, err error) {
 		"swarm": s, "max_position_embeddings": max(from.positions, m.Config.Context),
 		"dtype": "float32", "torch_dtype": "float32",
 	})
+	addOlderRope(config, m.Config)
 	delete(config, "_name_or_path")
 	delete(generation, "_from_model_config")
 	if _, ok := generation["bos_token_id"]; !ok {
@@ -84,6 +90,25 @@ func (m Language) configs() (config, generation map[string]any, err error) {
 	}
 	generation["eos_token_id"] = oneOrList(eos)
 	return config, generation, nil
+}
+
+// addOlderRope repeats the rotary settings under the keys of transformers 4. A program that
+// knows only those would otherwise take a default in silence.
+func addOlderRope(config map[string]any, c llama.Config) {
+	config["rope_theta"] = c.RopeTheta
+	if c.Variant.SlidingTheta != 0 {
+		config["rope_local_base_freq"] = c.Variant.SlidingTheta
+	}
+	if text, ok := config["rope_scaling"].(json.RawMessage); ok && string(text) != "null" {
+		return
+	}
+	if s := c.RopeScaling; s != nil {
+		config["rope_scaling"] = hfRope{
+			Type: "llama3", Factor: s.Factor, LowFreqFactor: s.LowFreqFactor, HighFreqFactor: s.HighFreqFactor, OriginalContext: s.OriginalContext,
+		}
+	} else if c.Variant.RopeStretch != 0 {
+		config["rope_scaling"] = map[string]any{"rope_type": "linear", "factor": c.Variant.RopeStretch}
+	}
 }
 
 func loosen(object map[string]json.RawMessage) map[string]any {

@@ -7,15 +7,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/rs/zerolog"
 
-	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/data/chat"
-	"github.com/swarm/swarm/internal/data/tokenizer"
-	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
 // maxAnswerCache caps the room in the key-value cache beyond the prompt, so
@@ -64,130 +60,60 @@ func Generate(ctx context.Context, w io.Writer, o GenerateOptions) error {
 	if err := o.Validate(); err != nil {
 		return err
 	}
-	f, err := openModel(o.Model)
+	g, err := openGenerator(o)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	if f.Llama == nil {
-		return fmt.Errorf("%s is a classifier, and generate is for language models; use 'swarm predict'", f.Dir)
-	}
-	tok, err := f.Tokenizer(o.Tokenizer, o.Log)
+	defer g.close()
+	prompt, err := g.prompt(o.Prompt)
 	if err != nil {
 		return err
 	}
-	p, err := newPrompt(f, tok, o)
-	if err != nil {
+	size := min(g.folder.Window, len(prompt)+min(o.Tokens, maxAnswerCache))
+	if len(prompt) > size {
+		o.Log.Warn().Msgf("the prompt has %d tokens, and the model sees only the last %d", len(prompt), size)
+	}
+	if err := g.load(size, "give fewer --tokens"); err != nil {
 		return err
 	}
-
-	out := printer{w: w, stop: p.endText, terminal: o.Terminal}
-	text := tok.NewStream(nil)
-	if !o.Chat {
-		text = tok.NewStream(p.tokens)
-		if err := out.print(o.Prompt); err != nil {
-			return err
-		}
+	if o.Chat {
+		_, err := g.answer(ctx, w, prompt)
+		return err
 	}
-	err = continuation(ctx, f, p, o, func(id int32) error {
-		if tok.IsSpecial(id) {
-			return nil
-		}
-		return out.print(text.Next(id))
-	})
-	if err == nil {
-		err = out.print(text.Flush())
+	out := printer{w: w, terminal: o.Terminal}
+	if err := out.print(o.Prompt); err != nil {
+		return err
 	}
-	if errors.Is(err, errStopped) {
-		err = nil
-	}
+	_, err = g.write(ctx, prompt, g.tok.NewStream(prompt), out.print)
 	return cmp.Or(err, out.finish())
 }
 
-// A prompt is how a text begins, and what ends it.
-type prompt struct {
-	tokens  []int32
-	pinned  int // see window
-	ends    []int32
-	endText string // the end of a turn, where the vocabulary has no token for it
+// prompt returns the tokens that a text, or a chat's first message, begins as.
+func (g *generator) prompt(text string) ([]int32, error) {
+	if g.Chat { // The template writes the BOS, if the model is to have one.
+		return g.template.Prompt(append(g.opening(), chat.Message{Role: chat.User, Content: text})...)
+	}
+	tokens := g.tok.Encode(text)
+	if prefix := g.tok.Prefix(); !hasPrefix(tokens, prefix) {
+		tokens = append(prefix, tokens...)
+	}
+	switch {
+	case len(tokens) > 0:
+		return tokens, nil
+	case g.tok.EOS() >= 0: // A text begins where another has ended.
+		return []int32{g.tok.EOS()}, nil
+	}
+	return g.tok.Encode("\n"), nil
 }
 
-func newPrompt(f *modeldir.Folder, tok *tokenizer.Tokenizer, o GenerateOptions) (prompt, error) {
-	p := prompt{tokens: tok.Encode(o.Prompt), ends: append(slices.Clone(f.EOS), tok.EOS())}
-	prefix := tok.Prefix()
-	if o.Chat {
-		template, err := chat.New(tok)
-		if err != nil {
-			return p, err
-		}
-		defer template.Close()
-		messages := []chat.Message{{Role: chat.System, Content: o.System}, {Role: chat.User, Content: o.Prompt}}
-		if o.System == "" {
-			messages = messages[1:]
-		}
-		// The template writes the BOS, if the model is to have one.
-		p.tokens, err = template.Prompt(messages...)
-		if err != nil {
-			return p, err
-		}
-		end := template.EndOfTurn()
-		p.ends, p.endText = append(p.ends, end.ID), end.Text
-	} else if !hasPrefix(p.tokens, prefix) {
-		p.tokens = append(prefix, p.tokens...)
+// opening returns the messages that come before the user's first.
+func (g *generator) opening() []chat.Message {
+	if g.System == "" {
+		return nil
 	}
-	if hasPrefix(p.tokens, prefix) {
-		p.pinned = len(prefix)
-	}
-	if len(p.tokens) == 0 { // a text begins where another has ended
-		p.tokens = []int32{tok.EOS()}
-		if tok.EOS() < 0 {
-			p.tokens = tok.Encode("\n")
-		}
-	}
-	return p, nil
+	return []chat.Message{{Role: chat.System, Content: g.System}}
 }
 
 func hasPrefix(ids, prefix []int32) bool {
 	return len(ids) >= len(prefix) && slices.Equal(ids[:len(prefix)], prefix)
-}
-
-// continuation calls emit with each token that follows p, up to an end token.
-func continuation(ctx context.Context, f *modeldir.Folder, p prompt, o GenerateOptions, emit func(int32) error) error {
-	weights, err := f.Map()
-	if err != nil {
-		return err
-	}
-	size := min(f.Window, len(p.tokens)+min(o.Tokens, maxAnswerCache))
-	if len(p.tokens) > size {
-		o.Log.Warn().Msgf("the prompt has %d tokens, and the model sees only the last %d", len(p.tokens), size)
-	}
-	options := llama.DecoderOptions{Threads: allCores(o.Threads), MaxTokens: size}
-	if err := checkUlimits(f, f.Llama.DecoderMemory(options), "give fewer --tokens"); err != nil {
-		return err
-	}
-	d, err := llama.NewDecoder(*f.Llama, weights, options)
-	if err != nil {
-		return err
-	}
-	text := window{decoder: d, size: size, pinned: p.pinned}
-	s := sampler{temperature: o.Temperature, topP: o.TopP, rng: rand.New(rand.NewPCG(o.Seed, 0))}
-	next := p.tokens
-	for range o.Tokens {
-		logits, err := text.feed(ctx, next)
-		if err != nil {
-			return err
-		}
-		id, finite := s.pick(logits)
-		if !finite {
-			return errDiverged(f)
-		}
-		if slices.Contains(p.ends, id) {
-			break
-		}
-		if err := emit(id); err != nil {
-			return err
-		}
-		next = []int32{id}
-	}
-	return nil
 }

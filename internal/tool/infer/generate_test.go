@@ -163,7 +163,7 @@ type recorder struct {
 	fed    int
 }
 
-func (r *recorder) Reset() { r.tokens = nil }
+func (r *recorder) Rewind(tokens int) { r.tokens = r.tokens[:tokens] }
 
 func (r *recorder) Feed(tokens []int32) ([]float32, error) {
 	r.tokens, r.fed = append(r.tokens, tokens...), r.fed+len(tokens)

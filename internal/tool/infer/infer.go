@@ -1,10 +1,9 @@
 // Package infer uses a trained model on this machine: it evaluates, generates
-// text and classifies.
+// text, chats and classifies.
 package infer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 
@@ -15,15 +14,7 @@ import (
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
-// openModel opens a folder that must have weights.
-func openModel(dir string) (*modeldir.Folder, error) {
-	f, err := modeldir.Open(dir)
-	if err == nil && !f.HasWeights() {
-		err = fmt.Errorf("%s has a config.json but no model.safetensors; download the weights, or train it first with 'swarm local --model %[1]s'", f.Dir)
-		return nil, errors.Join(cmp.Or(f.CheckDownload(), err), f.Close())
-	}
-	return f, err
-}
+func openModel(dir string) (*modeldir.Folder, error) { return modeldir.OpenTrained(dir) }
 
 // allCores is the meaning of zero threads.
 func allCores(threads int) int { return cmp.Or(threads, runtime.GOMAXPROCS(0)) }

@@ -17,6 +17,7 @@ import (
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/testing/checkpoints"
 	"github.com/swarm/swarm/internal/testing/testenv"
 )
 
@@ -66,10 +67,10 @@ func TestAgreesWithTransformers(t *testing.T) {
 	text := write(t, "text.txt", string(source)+"Naïve café, 日本語, 🐝 and 12345.\n")
 
 	t.Run("preset", func(t *testing.T) { r.checkExport(t, job.Options{Model: "llama-tiny", Data: text}) })
-	for _, family := range []string{"smollm2", "tinyllama", "llama3.2", "qwen2.5"} {
+	bases := checkpoints.Make(t, string(source), checkpoints.Native...)
+	for _, family := range checkpoints.Native {
 		t.Run(family, func(t *testing.T) {
-			base := t.TempDir()
-			r.call(t, "make", request{"family": family, "folder": base, "text": text}, nil)
+			base := filepath.Join(bases, family)
 			r.checkGreedy(t, GenerateOptions{Model: base, Prompt: "The model writes 42 tokens", Tokens: 40})
 			if family != "smollm2" { // which has no template
 				r.checkGreedy(t, GenerateOptions{Model: base, Prompt: "Who is there?", Tokens: 10, Chat: true})
@@ -89,14 +90,17 @@ func (r *reference) checkGreedy(t *testing.T, o GenerateOptions) {
 	var want struct{ Prompt, Answer []int32 }
 	r.call(t, "generate", request{"folder": o.Model, "prompt": o.Prompt, "tokens": o.Tokens, "chat": o.Chat}, &want)
 
-	f := must(openModel(o.Model))
-	defer f.Close()
-	p := must(newPrompt(f, must(f.Tokenizer("", o.Log)), o))
-	p.ends = nil // random weights would meet one by chance
+	g := must(openGenerator(o))
+	defer g.close()
+	prompt := must(g.prompt(o.Prompt))
+	g.ends = nil // random weights would meet one by chance
+	if err := g.load(len(prompt)+o.Tokens, ""); err != nil {
+		t.Fatal(err)
+	}
 	var got []int32
-	err := continuation(t.Context(), f, p, o, func(id int32) error { got = append(got, id); return nil })
-	if err != nil || !slices.Equal(p.tokens, want.Prompt) || !slices.Equal(got, want.Answer) || len(got) != o.Tokens {
-		t.Errorf("%v gives %v, %v\ntransformers: %v gives %v", p.tokens, got, err, want.Prompt, want.Answer)
+	_, err := g.continuation(t.Context(), prompt, func(id int32) error { got = append(got, id); return nil })
+	if err != nil || !slices.Equal(prompt, want.Prompt) || !slices.Equal(got, want.Answer) || len(got) != o.Tokens {
+		t.Errorf("%v gives %v, %v\ntransformers: %v gives %v", prompt, got, err, want.Prompt, want.Answer)
 	}
 }
 

@@ -11,7 +11,7 @@ const feedTokens = 256
 // A decoder holds the keys and values of the tokens that it has been fed.
 type decoder interface {
 	Feed(tokens []int32) (lastLogits []float32, err error)
-	Reset()
+	Rewind(tokens int)
 }
 
 // A window feeds a text of any length to a decoder with room for size tokens.
@@ -24,6 +24,18 @@ type window struct {
 	tokens  []int32 // those in the decoder
 }
 
+// rewind keeps what the window shares with the start of a text, and returns the rest
+// of the text. That is never empty, so that feeding it gives logits.
+func (w *window) rewind(text []int32) []int32 {
+	shared := 0
+	for shared < min(len(w.tokens), len(text)-1) && w.tokens[shared] == text[shared] {
+		shared++
+	}
+	w.tokens = w.tokens[:shared]
+	w.decoder.Rewind(shared)
+	return text[shared:]
+}
+
 // feed returns the logits of the token that follows more.
 func (w *window) feed(ctx context.Context, more []int32) (logits []float32, err error) {
 	w.tokens = append(w.tokens, more...)
@@ -32,7 +44,7 @@ func (w *window) feed(ctx context.Context, more []int32) (logits []float32, err 
 		room := w.size - pinned
 		keep := min(room, max(room/2, len(more)))
 		w.tokens = slices.Delete(w.tokens, pinned, len(w.tokens)-keep)
-		w.decoder.Reset()
+		w.decoder.Rewind(0)
 		more = w.tokens
 	}
 	for piece := range slices.Chunk(more, feedTokens) {

@@ -23,7 +23,7 @@ func variants() map[string]Config {
 		return map[string]Config{"tied": tied}
 	}
 	every := awkward.with(gemma3)
-	every.Variant.UnrotatedLayers = []int{2}
+	every.Variant.UnrotatedLayers = "001"
 	return map[string]Config{
 		"untied": awkward, "tied": tied, "lora": awkward.withLoRA(engine.BF16, Projections()...),
 		"every variant": every, "every variant with lora": every.withLoRA(engine.BF16, Projections()...),

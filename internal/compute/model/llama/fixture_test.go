@@ -24,7 +24,7 @@ var awkward = Config{
 // gemma3 is that family's variant, for three layers.
 var gemma3 = Variant{
 	HeadNorms: true, OutputNorms: true, NormOffset: true, ScaledEmbedding: true, GELU: true,
-	ScoreDim: 11, RopeStretch: 8, SlidingLayers: []int{0, 2}, SlidingWindow: 9, SlidingTheta: 50,
+	ScoreDim: 11, RopeStretch: 8, SlidingLayers: "101", SlidingWindow: 9, SlidingTheta: 50,
 }
 
 func (c Config) with(v Variant) Config {

@@ -37,12 +37,12 @@ func parityModels() map[string]*fixture {
 	qwen.Tied, qwen.QKVBias, qwen.NormEps, qwen.RopeTheta = true, true, 1e-6, 1e6
 	qwen3 := base.with(Variant{HeadNorms: true})
 	qwen3.Tied, qwen3.HeadDim = true, 16
-	mistral := base.with(Variant{SlidingLayers: []int{0, 1}, SlidingWindow: 20})
+	mistral := base.with(Variant{SlidingLayers: "11", SlidingWindow: 20})
 	gemma := base.with(gemma3)
 	gemma.Tied, gemma.Layers, gemma.KVHeads, gemma.HeadDim = true, 3, 1, 16
 	return map[string]*fixture{
 		"qwen3":        newFixture(qwen3.withLoRA(engine.BF16, Projections()...)),
-		"smollm3":      newFixture(smol.with(Variant{UnrotatedLayers: []int{1}}).withLoRA(engine.BF16, Projections()...)),
+		"smollm3":      newFixture(smol.with(Variant{UnrotatedLayers: "01"}).withLoRA(engine.BF16, Projections()...)),
 		"mistral":      newFixture(mistral.withLoRA(engine.BF16, Projections()...)),
 		"gemma3":       newFixture(gemma.withLoRA(engine.BF16, Projections()...)),
 		"whole gemma3": newFixture(gemma),

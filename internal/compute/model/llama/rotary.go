@@ -3,7 +3,6 @@ package llama
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/compute/model/nn"
@@ -21,7 +20,7 @@ const (
 
 func (v Variant) rotary(layer int) rotary {
 	switch {
-	case slices.Contains(v.UnrotatedLayers, layer):
+	case v.UnrotatedLayers.Has(layer):
 		return unrotated
 	case v.SlidingTheta != 0 && v.window(layer) > 0:
 		return slidingRotary

@@ -3,8 +3,7 @@ package llama
 import (
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
+	"strings"
 )
 
 // A Variant is how a family departs from Llama. The zero Variant is Llama itself.
@@ -33,13 +32,31 @@ type Variant struct {
 
 	// In SlidingLayers a token attends to only SlidingWindow tokens, itself included. If
 	// SlidingTheta is not zero, it is their rotary base, and their frequencies are not scaled.
-	SlidingLayers []int   `json:"sliding_layers,omitempty"`
-	SlidingWindow int     `json:"sliding_window,omitempty"`
-	SlidingTheta  float64 `json:"sliding_theta,omitempty"`
+	SlidingLayers LayerSet `json:"sliding_layers,omitempty"`
+	SlidingWindow int      `json:"sliding_window,omitempty"`
+	SlidingTheta  float64  `json:"sliding_theta,omitempty"`
 
 	// UnrotatedLayers have no rotary positions.
-	UnrotatedLayers []int `json:"unrotated_layers,omitempty"`
+	UnrotatedLayers LayerSet `json:"unrotated_layers,omitempty"`
 }
+
+// A LayerSet has a digit for each layer from the first on: 1 if it is in the set, and 0 if not.
+// The empty set is "".
+type LayerSet string
+
+// LayersWhere returns the set of those of so many layers for which is holds.
+func LayersWhere(layers int, is func(layer int) bool) LayerSet {
+	digits := []byte(strings.Repeat("0", layers))
+	for layer := range digits {
+		if is(layer) {
+			digits[layer] = '1'
+		}
+	}
+	return LayerSet(strings.TrimRight(string(digits), "0"))
+}
+
+// Has reports whether a layer is in the set.
+func (s LayerSet) Has(layer int) bool { return layer < len(s) && s[layer] == '1' }
 
 func (v Variant) validate() error {
 	for _, x := range []float64{v.ScoreDim, v.RopeStretch, v.SlidingTheta} {
@@ -52,7 +69,7 @@ func (v Variant) validate() error {
 		return fmt.Errorf("the model describes more than %d layers", maxLayers)
 	case v.SlidingWindow < 0 || v.SlidingWindow > maxDecoderTokens:
 		return fmt.Errorf("the sliding window is %d; it must be from 1 to %d", v.SlidingWindow, maxDecoderTokens)
-	case v.SlidingWindow == 0 && len(v.SlidingLayers) > 0:
+	case v.SlidingWindow == 0 && v.SlidingLayers != "":
 		return errors.New("the model has sliding-window layers, but no window")
 	}
 	return nil
@@ -63,14 +80,14 @@ func (v Variant) validate() error {
 func (c Config) TrainsAsLlama() bool {
 	v := c.Variant
 	if v.SlidingWindow >= c.Context {
-		v.SlidingLayers, v.SlidingWindow = nil, 0
+		v.SlidingLayers, v.SlidingWindow = "", 0
 	}
-	return reflect.ValueOf(v).IsZero()
+	return v == Variant{}
 }
 
 // window returns how many tokens a layer attends to, or 0 for all.
 func (v Variant) window(layer int) int {
-	if slices.Contains(v.SlidingLayers, layer) {
+	if v.SlidingLayers.Has(layer) {
 		return v.SlidingWindow
 	}
 	return 0

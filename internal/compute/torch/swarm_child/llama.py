@@ -52,6 +52,10 @@ class Llama(BuiltIn):
             logits = self.project(self.norm(x, "model.norm"), "lm_head")
         return Outcome(F.cross_entropy(logits.float(), targets, ignore_index=UNSCORED, reduction="sum"), text.terms)
 
+    def is_among(self, layers: str, layer: int) -> bool:
+        """The variant gives a set of layers as a digit for each."""
+        return bool(self.variant.get(layers, "")[layer : layer + 1] == "1")
+
     def window_mask(self, length: int) -> Tensor | None:
         """Returns which keys each query of a sliding layer sees, or None if the window hides none."""
         window = self.variant.get("sliding_window", length)
@@ -89,14 +93,14 @@ class Llama(BuiltIn):
 
     def attend(self, x: Tensor, layer: int, window: Tensor | None) -> Tensor:
         """x is (samples, length, width), and q, k and v are (samples, heads, length, head_dim)."""
-        module, sliding = f"model.layers.{layer}.self_attn", layer in self.variant.get("sliding_layers", ())
+        module, sliding = f"model.layers.{layer}.self_attn", self.is_among("sliding_layers", layer)
         q, k, v = (
             self.project(x, f"{module}.{name}").unflatten(-1, (-1, self.config["head_dim"])).transpose(1, 2)
             for name in ("q_proj", "k_proj", "v_proj")
         )
         if self.variant.get("head_norms"):
             q, k = self.norm(q, f"{module}.q_norm").to(v.dtype), self.norm(k, f"{module}.k_norm").to(v.dtype)
-        if layer not in self.variant.get("unrotated_layers", ()):
+        if not self.is_among("unrotated_layers", layer):
             angles = self.sliding_angles if sliding else self.angles
             q, k = rotate(q, *angles), rotate(k, *angles)
         if (group := self.config["heads"] // self.config["kv_heads"]) > 1:

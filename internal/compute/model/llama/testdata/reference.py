@@ -33,7 +33,7 @@ def build(case):
         "tie_word_embeddings": c.get("tied", False),
         "rope_parameters": rope,
     }
-    variant, layers = c.get("variant", {}), range(c["layers"])
+    variant = c.get("variant", {})
     if variant.get("output_norms"):
         settings["rope_parameters"] = {
             "full_attention": rope | {"rope_type": "linear", "factor": float(variant["rope_stretch"])},
@@ -41,7 +41,7 @@ def build(case):
         }
         config = transformers.Gemma3TextConfig(
             **settings,
-            layer_types=["sliding_attention" if i in variant["sliding_layers"] else "full_attention" for i in layers],
+            layer_types=[{"0": "full_attention", "1": "sliding_attention"}[digit] for digit in variant["sliding_layers"]],
             sliding_window=variant["sliding_window"],
             query_pre_attn_scalar=variant["score_dim"],
             pad_token_id=None,
@@ -52,7 +52,7 @@ def build(case):
     elif window := variant.get("sliding_window"):
         model = transformers.MistralForCausalLM(transformers.MistralConfig(**settings, sliding_window=window))
     elif unrotated := variant.get("unrotated_layers"):
-        rotated = [int(i not in unrotated) for i in layers]
+        rotated = [1 - int(digit) for digit in unrotated]
         config = transformers.SmolLM3Config(**settings, no_rope_layers=rotated, pad_token_id=None)
         model = transformers.SmolLM3ForCausalLM(config)
     elif c.get("qkv_bias") and not c.get("out_bias"):
