@@ -23,6 +23,7 @@ func rootCommand() *cobra.Command {
 		evalCommand(),
 		generateCommand(),
 		chatCommand(),
+		exportCommand(),
 		predictCommand(),
 		statusCommand(),
 		pauseCommand(),

@@ -151,7 +151,7 @@ func FuzzScannersMatchTheirPatterns(f *testing.F) {
 		f.Add(text)
 	}
 	finders := map[string]finder{}
-	for _, pattern := range []string{gpt2Pattern, llama3Pattern, qwen2Pattern} {
+	for _, pattern := range []string{GPT2Pattern, Llama3Pattern, Qwen2Pattern} {
 		find, err := compile(pattern)
 		if err != nil {
 			f.Fatal(err)

@@ -160,3 +160,8 @@ func (f *Folder) Load(weights []float32) error {
 	}
 	return nil
 }
+
+// Floats fills dst with the values of one of the Layout's tensors, from number first on.
+func (f *Folder) Floats(name string, dst []float32, first int64) error {
+	return f.tensors[name].Floats(dst, first)
+}
