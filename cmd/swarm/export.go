@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/internal/tool/export"
-	"github.com/swarm/swarm/internal/tool/shell"
 	"github.com/swarm/swarm/internal/watch/console"
+	"github.com/swarm/swarm/internal/watch/shell"
 )
 
 func exportCommand() *cobra.Command {

@@ -8,7 +8,8 @@ func rootCommand() *cobra.Command {
 		Short: "Train one neural network on whatever machines you have",
 		Example: `  swarm local                                   see the whole thing on this machine
   swarm coordinator --data book.txt             start a run; it prints the command for workers
-  swarm generate --model runs/RUN/model --prompt "Once"`,
+  swarm generate --model runs/RUN/model --prompt "Once"
+  swarm local --model Qwen/Qwen3-0.6B --data chats.jsonl --lora-rank 8    fine-tune; then swarm chat, and swarm export`,
 		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -33,6 +34,7 @@ func rootCommand() *cobra.Command {
 		doctorCommand(),
 		profileCommand(),
 		tokenizeCommand(),
+		scriptCommand(),
 		versionCommand(),
 	)
 	addConfig(root)

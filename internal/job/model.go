@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/tokenizer"
+	"github.com/swarm/swarm/internal/job/finetune"
 	"github.com/swarm/swarm/internal/store/modeldir"
 	"github.com/swarm/swarm/internal/store/rundir"
 )
@@ -51,10 +53,16 @@ func (j *Job) chooseModel(o Options) (err error) {
 }
 
 func (j *Job) openFolder(o Options) (err error) {
-	if _, err := os.Stat(o.Model); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(modeldir.Inside(o.Model)); errors.Is(err, fs.ErrNotExist) {
+		if modeldir.IsPublishedName(o.Model) {
+			return &OptionError{modeldir.NotDownloaded(o.Model).Error()}
+		}
 		return unknownModel(o.Model)
 	}
 	j.folder, err = modeldir.Open(o.Model)
+	if refusal, ok := errors.AsType[*modeldir.UnsupportedError](err); ok && refusal.Causal {
+		return throughPyTorch(err, o)
+	}
 	if err != nil {
 		return err
 	}
@@ -69,13 +77,27 @@ func (j *Job) openFolder(o Options) (err error) {
 	return o.allow(fmt.Sprintf("the language model in %s, whose config.json gives its shape", f.Dir), dataFlags, textFlags, loraFlags)
 }
 
+// throughPyTorch adds to the refusal of a model the command that does train it.
+func throughPyTorch(refusal error, o Options) error {
+	s := finetune.Settings{
+		Model: modeldir.Inside(o.Model), Data: o.Data, EvalData: o.EvalData, Context: o.Context,
+		LoRARank: o.LoRARank, LoRAAlpha: o.LoRAAlpha, LoRATargets: o.LoRATargets,
+	}
+	d, packages := fullFineTuning, "torch and transformers"
+	if o.LoRARank > 0 {
+		d, packages = loraFineTuning, "torch, transformers and peft"
+	}
+	return fmt.Errorf("%w. This trains it, in a Python that has %s:\n\n    %s",
+		refusal, packages, s.Command(folderName(s.Model), d.Epochs, d.GlobalBatch, d.LR))
+}
+
 // folderName returns the part of a path that says which model it is.
 func folderName(dir string) string {
 	if abs, err := filepath.Abs(dir); err == nil {
 		dir = abs
 	}
 	switch parent := filepath.Dir(dir); {
-	case filepath.Base(dir) == rundir.Model:
+	case filepath.Base(dir) == rundir.Model, filepath.Base(dir) == "best":
 		dir = parent
 	case filepath.Base(parent) == "snapshots": // Hugging Face's cache: models--OWNER--NAME/snapshots/COMMIT
 		parts := strings.Split(filepath.Base(filepath.Dir(parent)), "--")
@@ -91,6 +113,9 @@ func (j *Job) chooseTokenizer(o Options) (err error) {
 		j.tokenizer, err = loadTokenizer(o.Tokenizer)
 	} else {
 		j.tokenizer, err = j.folder.Tokenizer(o.Tokenizer, o.Log)
+		if errors.Is(err, tokenizer.ErrUnsupported) && o.Tokenizer == "" && j.pretrained() {
+			return throughPyTorch(err, o)
+		}
 	}
 	if err != nil {
 		return err

@@ -92,6 +92,11 @@ type Defaults struct {
 	ErrorFeedback float32 // the share of top-k's residual that is kept
 }
 
+var (
+	loraFineTuning = Defaults{Epochs: 3, GlobalBatch: 16, LR: 3e-4, EvalSamples: 256}
+	fullFineTuning = Defaults{Epochs: 3, GlobalBatch: 16, LR: 5e-5, EvalSamples: 256}
+)
+
 // defaults depend on the model alone, so that any fleet trains the same one.
 // Error feedback helps the classifier and hurts transformers under AdamW.
 func defaults(s modelspec.Spec) Defaults {
@@ -103,9 +108,9 @@ func defaults(s modelspec.Spec) Defaults {
 	case s.MLP != nil:
 		return Defaults{Steps: 1500, GlobalBatch: 512, LR: 2e-3, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.Llama.LoRA != nil:
-		return Defaults{Epochs: 3, GlobalBatch: 16, LR: 3e-4, EvalSamples: 256}
+		return loraFineTuning
 	case s.Base != "":
-		return Defaults{Epochs: 3, GlobalBatch: 16, LR: 5e-5, EvalSamples: 256}
+		return fullFineTuning
 	}
 	// Under Adam, the rate that a transformer bears falls as its width grows.
 	d := Defaults{Steps: 750, GlobalBatch: 32, LR: min(2e-3, 0.384/float64(s.Llama.Width)), EvalSamples: 2048}

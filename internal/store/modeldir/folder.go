@@ -119,7 +119,7 @@ func notAModel(dir string) error {
 	stat, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && IsPublishedName(dir):
-		return notDownloaded(dir)
+		return NotDownloaded(dir)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no model folder %s; give a run's model/ folder, or one downloaded from Hugging Face", dir)
 	case err != nil:

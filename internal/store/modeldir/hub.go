@@ -46,8 +46,8 @@ func cached(name string) string {
 	return ""
 }
 
-// notDownloaded is the error for a name that is neither a folder nor in the cache.
-func notDownloaded(name string) error {
+// NotDownloaded is the error for a name that is neither a folder nor in the cache.
+func NotDownloaded(name string) error {
 	return fmt.Errorf("there is no model folder %s, and no model of that name in Hugging Face's cache (%s). "+
-		"If it is a published model, download it with:\n\n    hf download %[1]s\n\npip install huggingface_hub provides hf", name, hubCache())
+		"If it is a published model, this downloads it (hf comes with pip install huggingface_hub):\n\n    hf download %[1]s", name, hubCache())
 }

@@ -41,7 +41,9 @@ def build(case):
         }
         config = transformers.Gemma3TextConfig(
             **settings,
-            layer_types=[{"0": "full_attention", "1": "sliding_attention"}[digit] for digit in variant["sliding_layers"]],
+            layer_types=[
+                {"0": "full_attention", "1": "sliding_attention"}[digit] for digit in variant["sliding_layers"]
+            ],
             sliding_window=variant["sliding_window"],
             query_pre_attn_scalar=variant["score_dim"],
             pad_token_id=None,
