@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
@@ -56,12 +57,8 @@ func newVocabulary(tok *tokenizer.Tokenizer, size int, log zerolog.Logger) (*voc
 		return nil, fmt.Errorf("its tokenizer has %d tokens, and its weights only %d", tok.VocabSize(), size)
 	}
 	v.Tokens = append(v.Tokens, make([]tokenizer.Token, max(size-len(v.Tokens), 0))...)[:size]
-	for id, token := range v.Tokens {
-		// Gemma adds runs of space marks as tokens, but reaches them from spaces by merges. llama.cpp
-		// would print an added token's marks as they are.
-		if token.Kind == tokenizer.Added && !v.ByteLevel && strings.Contains(token.Text, tokenizer.SpaceMark) {
-			v.Tokens[id].Kind = tokenizer.Merged
-		}
+	if !v.ByteLevel && !v.SpaceFirst {
+		v.mergeWhiteSpace()
 	}
 	for _, step := range v.chooseWordRule() {
 		if step == "its NFC step" { // Nearly all text is in that form already.
@@ -71,6 +68,29 @@ func newVocabulary(tok *tokenizer.Tokenizer, size int, log zerolog.Logger) (*voc
 		}
 	}
 	return v, nil
+}
+
+// mergeWhiteSpace makes ordinary tokens of the runs of white space that Gemma has as added ones, and
+// that its merges make too. As added tokens, llama.cpp would print their space marks, and Ollama would
+// cut each run into its shortest tokens.
+func (v *vocabulary) mergeWhiteSpace() {
+	ranks := v.ranks()
+	for id, token := range v.Tokens {
+		_, made := ranks[token.Text]
+		blank := strings.Trim(token.Text, tokenizer.SpaceMark+"\n\t") == ""
+		if token.Kind == tokenizer.Added && blank && (made || utf8.RuneCountInString(token.Text) == 1) {
+			v.Tokens[id].Kind = tokenizer.Merged
+		}
+	}
+}
+
+// ranks returns the first merge that makes each token.
+func (v *vocabulary) ranks() map[string]int {
+	ranks := make(map[string]int, len(v.Tokens))
+	for rank, pair := range slices.Backward(v.Merges) {
+		ranks[pair[0]+pair[1]] = rank
+	}
+	return ranks
 }
 
 // chooseWordRule sets the nearest rule, and returns what llama.cpp then lacks of the tokenizer.
@@ -158,11 +178,7 @@ func (v *vocabulary) describeMarkers(file *gguf.File, ends []int32) {
 // scores returns what orders the merges for llama.cpp's SentencePiece, which always
 // makes the token of the highest score next.
 func (v *vocabulary) scores() []float32 {
-	ranks := make(map[string]int, len(v.Tokens))
-	for rank, pair := range slices.Backward(v.Merges) {
-		ranks[pair[0]+pair[1]] = rank
-	}
-	scores := make([]float32, len(v.Tokens))
+	ranks, scores := v.ranks(), make([]float32, len(v.Tokens))
 	for id, token := range v.Tokens {
 		rank, made := ranks[token.Text]
 		if !made {

@@ -17,8 +17,8 @@ import (
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/job/modelspec"
-	"github.com/swarm/swarm/internal/testing/checkpoints"
 	"github.com/swarm/swarm/internal/testing/testenv"
+	"github.com/swarm/swarm/internal/testing/tinymodels"
 )
 
 // A reference is a running testdata/reference.py.
@@ -67,8 +67,8 @@ func TestAgreesWithTransformers(t *testing.T) {
 	text := write(t, "text.txt", string(source)+"Naïve café, 日本語, 🐝 and 12345.\n")
 
 	t.Run("preset", func(t *testing.T) { r.checkExport(t, job.Options{Model: "llama-tiny", Data: text}) })
-	bases := checkpoints.Make(t, string(source), checkpoints.Native...)
-	for _, family := range checkpoints.Native {
+	bases := tinymodels.Make(t, string(source), tinymodels.Native...)
+	for _, family := range tinymodels.Native {
 		t.Run(family, func(t *testing.T) {
 			base := filepath.Join(bases, family)
 			r.checkGreedy(t, GenerateOptions{Model: base, Prompt: "The model writes 42 tokens", Tokens: 40})

@@ -1,6 +1,6 @@
-// Package checkpoints has transformers write small models with random weights, shaped
+// Package tinymodels has transformers write small models with random weights, shaped
 // as published ones are, for tests.
-package checkpoints
+package tinymodels
 
 import (
 	_ "embed"
@@ -12,7 +12,7 @@ import (
 )
 
 // Native lists a model of each kind that swarm's own engine runs. All but smollm2 have a chat template.
-var Native = []string{"smollm2", "tinyllama", "llama3.2", "qwen2.5", "qwen3", "smollm3", "gemma3", "mistral"}
+var Native = []string{"smollm2", "tinyllama", "llama3.2", "qwen2.5", "qwen3", "smollm3", "gemma3", "mistral", "mistral-nemo"}
 
 // Foreign lists causal models that need PyTorch.
 var Foreign = []string{"gpt2", "phi", "lfm2", "olmo2"}

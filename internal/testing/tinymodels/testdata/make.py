@@ -17,6 +17,10 @@ WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+UPPER, LOWER, MARK = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]", r"[^\r\n\p{L}\p{N}]?"
+TEKKEN = (
+    f"{MARK}{UPPER}*{LOWER}+|{MARK}{UPPER}+{LOWER}*|" r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 TURNS = (
     "{%% for m in messages %%}%s{{ m.role }}\n{{ m.content }}%s\n{%% endfor %%}"
     "{%% if add_generation_prompt %%}%sassistant\n{%% endif %%}"
@@ -116,6 +120,11 @@ def make_tokenizer(family: str, text: str) -> Any:
         t.add_tokens([hf.AddedToken(token, normalized=False) for token in ("\n", "\n\n", "▁▁", "<table>")])
         t.add_special_tokens(["<image_soft_token>"])
         return wrap(t, "<bos>", "<eos>", GEMMA3)
+    if family == "mistral-nemo":
+        split = pre_tokenizers.Split(Regex(TEKKEN), "isolated")
+        t = byte_level(text, ["<s>", "</s>", "[INST]", "[/INST]"], split, False)
+        t.model.ignore_merges = True
+        return wrap(t, "<s>", "</s>", MISTRAL)
     if family == "mistral":
         t = sentencepiece(text, ["<s>", "</s>", "[INST]", "[/INST]"], True)
         t.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
@@ -151,6 +160,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "rope_parameters": GEMMA3_ROPE,
     },
     "mistral": {"model_type": "mistral", "tie_word_embeddings": False, "sliding_window": None},
+    "mistral-nemo": {"model_type": "mistral", "head_dim": 8, "sliding_window": None},
     "gpt2": {"model_type": "gpt2"},
     "phi": {"model_type": "phi"},
     "lfm2": {"model_type": "lfm2", "layer_types": ["conv", "full_attention"]},
