@@ -23,8 +23,9 @@ and so are several lines between """. /clear forgets the chat, and /bye or the e
 			if err := prepareSampling(cmd, &o.GenerateOptions); err != nil {
 				return err
 			}
-			if o.Context < 0 {
-				return usagef("--context is %d; give a number above 0, or leave it out", o.Context)
+			const maxContext = 1 << 17
+			if o.Context < 0 || o.Context > maxContext {
+				return usagef("--context is %d; give a number from 1 to %d, or leave it out", o.Context, maxContext)
 			}
 			if typing(cmd) {
 				o.Cues = cmd.ErrOrStderr()

@@ -55,7 +55,7 @@ func (j *Job) chooseModel(o Options) (err error) {
 func (j *Job) openFolder(o Options) (err error) {
 	if _, err := os.Stat(modeldir.Inside(o.Model)); errors.Is(err, fs.ErrNotExist) {
 		if modeldir.IsPublishedName(o.Model) {
-			return &OptionError{modeldir.NotDownloaded(o.Model).Error()}
+			return optionErrorf("--model is not one of %s; %v", strings.Join(Models(), ", "), modeldir.NotDownloaded(o.Model))
 		}
 		return unknownModel(o.Model)
 	}

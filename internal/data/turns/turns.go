@@ -76,6 +76,15 @@ func gaps(render Renderer, messages []chat.Message) (gaps []string, err error) {
 // shortestStop is the fewest bytes of a stop. A shorter one, such as a full stop, would occur inside answers.
 const shortestStop = 4
 
+// Opening returns the start of a stop such as <|im_end|>, or else all of it. A model that spells
+// such a mark letter by letter often misspells the rest, or goes straight on to <|im_start|>.
+func Opening(stop string) string {
+	if strings.HasPrefix(stop, "<|") {
+		return strings.ToValidUTF8(stop[:min(len(stop), shortestStop)], "")
+	}
+	return stop
+}
+
 // Stop returns the plain text that ends an answer, or "" if only a token does.
 func Stop(t *chat.Template, tok *tokenizer.Tokenizer) string {
 	end := t.EndOfTurn()

@@ -46,6 +46,10 @@ type Table struct {
 // External reports whether workers define the model.
 func (s Spec) External() bool { return s.Llama == nil && s.MLP == nil }
 
+// NeedsVariants reports whether a worker that knows only plain Llama would train another
+// model than this one. It may not notice, since some variants have Llama's own tensors.
+func (s Spec) NeedsVariants() bool { return s.Llama != nil && !s.Llama.TrainsAsLlama() }
+
 // Validate checks a spec from a peer or a file. The other methods assume that it passes.
 func (s Spec) Validate() error {
 	if len(s.Name) > maxNameLength {

@@ -35,7 +35,7 @@ func learnDialogue(v *vocabulary, ends []int32, log zerolog.Logger) (dialogue, e
 	defer t.Close()
 	d.setEnds(v, append([]int32{t.EndOfTurn().ID}, ends...))
 	if stop := turns.Stop(t, v.tok); stop != "" && quotable(stop) {
-		d.stops = append(d.stops, stop)
+		d.stops = slices.Compact(append(d.stops, stop, turns.Opening(stop)))
 	} else if stop != "" {
 		log.Warn().Msgf("a Modelfile cannot hold %q, which ends the model's turns, so Ollama may write past it", stop)
 	}

@@ -63,7 +63,7 @@ func (g *generator) readTokenizer() (err error) {
 	if err != nil {
 		return err
 	}
-	g.ends, g.stop = append(g.ends, g.template.EndOfTurn().ID), turns.Stop(g.template, g.tok)
+	g.ends, g.stop = append(g.ends, g.template.EndOfTurn().ID), turns.Opening(turns.Stop(g.template, g.tok))
 	return nil
 }
 

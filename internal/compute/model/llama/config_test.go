@@ -11,6 +11,22 @@ import (
 	"github.com/swarm/swarm/internal/compute/kernel"
 )
 
+func TestOnlyAWindowThatHidesNothingTrainsAsLlama(t *testing.T) {
+	for v, want := range map[Variant]bool{
+		{}: true,
+		{SlidingLayers: "111", SlidingWindow: awkward.Context}:     true,
+		{SlidingLayers: "111", SlidingWindow: awkward.Context - 1}: false,
+		{UnrotatedLayers: "01"}:                                    false,
+		{RopeStretch: 2}:                                           false,
+	} {
+		plain, f := newFixture(awkward), newFixture(awkward.with(v))
+		same := f.run(t, f.engine(t, Options{}), engine.Evaluate).Loss == plain.run(t, plain.engine(t, Options{}), engine.Evaluate).Loss
+		if f.TrainsAsLlama() != want || same != want {
+			t.Errorf("%+v: TrainsAsLlama is %v, and the same loss %v; want %v", v, f.TrainsAsLlama(), same, want)
+		}
+	}
+}
+
 func TestValidateNamesTheFault(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"vocabulary size is 0": func(c *Config) { c.Vocab = 0 },
