@@ -20,7 +20,9 @@ import (
 	"github.com/swarm/swarm/internal/proto/handshake"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/optim"
+	"github.com/swarm/swarm/internal/transport/discovery"
 	"github.com/swarm/swarm/internal/transport/gossip"
+	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/wire"
 )
 
@@ -68,6 +70,7 @@ type Config struct {
 	Schedule    string
 
 	EvalEvery, EvalSamples int64
+	Patience               int
 	CheckpointEvery        int64 // steps; checkpoints are taken by time as well
 	MaxStaleness           int64 // steps, for version 1 workers
 
@@ -90,6 +93,9 @@ type Config struct {
 	HTTP   string // "" serves no dashboard
 	Gossip string
 	Join   []string
+
+	Discovery string
+	Follow    string
 
 	// PrivateLinks each lead to the PrivateLink of one worker's Config. They take no token and
 	// have no TLS, so nobody else must be able to read or reach them, as with a pair of sockets
@@ -162,6 +168,7 @@ func (c Config) check() (settings, error) {
 		{s.policy == schedule.Balanced || s.policy == schedule.Profile || s.policy == schedule.Even, "schedule", c.Schedule, "balanced, profile or even"},
 		{c.EvalEvery >= 0, "eval-every", c.EvalEvery, "a number of steps"},
 		{c.EvalSamples >= 0 && c.EvalSamples <= schedule.MaxRound, "eval-samples", c.EvalSamples, fmt.Sprintf("from 1 to %d", schedule.MaxRound)},
+		{c.Patience >= 0, "patience", c.Patience, "a number of evaluations"},
 		{c.CheckpointEvery >= 0, "checkpoint-every", c.CheckpointEvery, "a number of steps"},
 		{c.MaxStaleness >= 0, "max-staleness", c.MaxStaleness, "0 or more"},
 		{c.TopKRatio >= 0 && c.TopKRatio <= 1, "topk-ratio", c.TopKRatio, "above 0 and at most 1"},
@@ -183,7 +190,14 @@ func (c Config) check() (settings, error) {
 		return s, configErrorf("%w", err)
 	}
 
-	var err error
+	err := discovery.Check(c.Discovery)
+	if err == nil && c.Follow != "" {
+		s.Follow, err = link.Address(c.Follow)
+	}
+	if err != nil {
+		return s, configErrorf("%w", err)
+	}
+
 	s.uplink, err = s.codec("compress", c.Compress)
 	switch {
 	case err != nil:

@@ -59,6 +59,15 @@ func (m *Probe) fields(c *cursor) {
 	c.rest(&m.Padding)
 }
 
+// A Document is a frame whose payload is JSON, of the type TypeStanding, TypeAsk or TypeCopy.
+type Document struct {
+	Of   Type
+	JSON []byte
+}
+
+func (m *Document) Type() Type       { return m.Of }
+func (m *Document) fields(c *cursor) { c.rest(&m.JSON) }
+
 // Offer names content by its SHA-256: the frozen tensors, or a snapshot, which
 // is the weights and then the buffers. The worker answers with Fetch.
 type Offer struct {
@@ -277,7 +286,7 @@ type Result struct {
 	MaxBatch   int           // if not 0, the most that fits the worker's memory
 	Compute    time.Duration // in the engine
 	Upload     time.Duration // from then until this frame was written
-	Failure    []byte        // text
+	Failure    []byte        // text; an evaluation that is Done has its engine's metrics here, as JSON
 }
 
 func (*Result) Type() Type { return TypeResult }

@@ -27,6 +27,7 @@ func rootCommand() *cobra.Command {
 		exportCommand(),
 		predictCommand(),
 		statusCommand(),
+		approveCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		checkpointCommand(),

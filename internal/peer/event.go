@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/swarm/swarm/internal/proto/handshake"
+	"github.com/swarm/swarm/internal/proto/metrics"
 	"github.com/swarm/swarm/internal/round/schedule"
 	"github.com/swarm/swarm/internal/train/learner"
 	"github.com/swarm/swarm/internal/transport/spool"
@@ -40,6 +41,7 @@ type (
 	// Answered is its result for a lease.
 	Answered struct {
 		wire.Result
+		Metrics  metrics.Sums
 		Upload   *learner.Upload // It is nil if the worker sent none.
 		Fault    error           // what the upload's check found
 		Transfer time.Duration   // since the upload's first frame
@@ -66,8 +68,16 @@ type (
 
 	// Incident is something to count and to log. It may come from no worker.
 	Incident struct{ Counter, Text string }
+
+	// News is something to log that is no fault. It comes from no worker.
+	News struct{ Text string }
+
+	// Named is the server's record of which worker has which name, for the run's folder.
+	Named struct{ JSON []byte }
 )
 
+func (News) event()         {}
+func (Named) event()        {}
 func (Joined) event()       {}
 func (Left) event()         {}
 func (Ready) event()        {}

@@ -10,10 +10,12 @@
 //	model    model.go     the learner, and what a worker's model must match
 //	shaper   shape.go     the batch and the local steps of the next round
 //	health   health.go    whether the loss is sound
+//	best     best.go      the weights of the lowest held-out loss
 //	saver    save.go      when to take a checkpoint
 //	history  history.go   what watchers are shown, with journal.go
 //
-// phase.go says what follows what, and step.go is one step from end to end.
+// phase.go says what follows what, and step.go is one step from end to end. copy.go
+// serves a second coordinator.
 package run
 
 import (
@@ -67,6 +69,7 @@ type Config struct {
 
 	EvalEvery, CheckpointEvery int64 // steps; 0 leaves it to the run
 	EvalSamples                int64
+	Patience                   int // evaluations without a better one that end the run, or 0
 
 	Started   func()                 // It may be nil.
 	RetrySave func() context.Context // See coordinator.Config.
@@ -83,6 +86,7 @@ type Run struct {
 	clock    *clock
 	traffic  link.Traffic
 	status   atomic.Pointer[status.Run]
+	standing atomic.Pointer[handshake.Standing]
 	own      chan event
 	commands chan commanded // They have their own way in, so that no number of them can hold up the store.
 	done     chan struct{}
@@ -104,6 +108,7 @@ type Run struct {
 	shaper     shaper
 	health     health
 	evaluation evaluation
+	best       best
 	saver      saver
 	history    history
 	journal    *journal
@@ -131,7 +136,7 @@ func Open(c Config) (*Run, error) {
 		return nil, err
 	}
 	r.host.Job = handshake.Welcome{
-		Run: r.plan.ID, Epoch: r.plan.Epoch, Incarnation: incarnation, Capabilities: handshake.Capabilities(),
+		Run: r.plan.ID, Epoch: r.nextEpoch(), Incarnation: incarnation, Capabilities: handshake.Capabilities(),
 		Spec: c.Job.Spec, Seed: r.plan.Seed, Timeout: c.Timeout, Insecure: c.Insecure, Feedback: c.Codecs.usesFeedback(),
 		LocalSteps: r.plan.MayStepLocally(), MayRound: c.MayRound, Cacheable: samples.Cacheable(c.Job.Train, c.Job.Eval),
 	}
@@ -199,6 +204,7 @@ func (r *Run) tick() {
 	if !r.phase.over() {
 		r.fleet.reviewWaiting(r.started())
 	}
+	r.exportBestIfDue()
 	r.tickEnding()
 	r.publish()
 }

@@ -34,6 +34,8 @@ type saved struct {
 	Workers    []status.WorkerSummary `json:"workers"`
 	LastEval   *status.Evaluation     `json:"last_evaluation,omitempty"`
 	FailedEval int64                  `json:"failed_evaluation,omitempty"` // its step
+	FirstEval  *status.Evaluation     `json:"first_evaluation,omitempty"`
+	Misses     int                    `json:"evaluations_since_best,omitempty"`
 }
 
 type savedProgress struct {
@@ -46,6 +48,7 @@ type savedProgress struct {
 type saver struct {
 	claimed bool     // The store has been told that the folder is this run's.
 	peers   []string // as peers.json has them
+	names   []byte   // for names.json
 
 	// These are of the last checkpoint that was begun.
 	lastStep        int64
@@ -72,8 +75,9 @@ func (r *Run) claim() {
 		return
 	}
 	r.saver.claimed = true
-	r.config.Store.Claim(store.Claim{Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
+	r.config.Store.Claim(store.Claim{Run: r.plan.ID, Job: rundir.JSON(r.plan), Afresh: r.origin.replaces, ForeignModel: r.plan.Overwrote, Resumed: r.origin.summary})
 	r.rememberPeers()
+	r.rememberNames(r.saver.names)
 }
 
 func (r *Run) checkpointIfDue() {
@@ -81,7 +85,7 @@ func (r *Run) checkpointIfDue() {
 	// Once workers have trained a model of their own, none has its first weights.
 	irreplaceable := s.lastStep == 0 && r.config.Job.Spec.External()
 	trained := time.Duration(r.progress.TrainSeconds * float64(time.Second))
-	if step > s.lastStep && r.health.usable() && (irreplaceable || every > 0 && step%every == 0 || s.due(r.clock.Now(), trained)) {
+	if step > s.lastStep && r.health.usable() && (irreplaceable || r.passedBest() || every > 0 && step%every == 0 || s.due(r.clock.Now(), trained)) {
 		r.checkpoint()
 	}
 }
@@ -116,16 +120,22 @@ func (r *Run) checkpointEnded(e checkpointEnded) {
 	}
 }
 
-// collect returns all that a checkpoint of the present step holds. A file that should be
-// replaced with each checkpoint is added to its Files here.
+// collect returns a checkpoint of the present step, for this run's folder.
 func (r *Run) collect() store.Checkpoint {
 	r.claim()
 	r.writeLine()
+	return r.present()
+}
+
+// present returns all that a checkpoint of the present step holds. A file that should be
+// replaced with each checkpoint is added to its Files here.
+func (r *Run) present() store.Checkpoint {
 	m, now := r.model, r.describe()
 	summary := now.Summary()
 	s := saved{
 		Plan: r.plan, Progress: savedProgress{r.progress, now.Traffic, now.Counts}, Health: r.health, Averaging: m.Averaging,
 		Engine: m.description, Script: m.script, Workers: summary.Workers, FailedEval: r.evaluation.lastFailed,
+		FirstEval: r.history.first, Misses: r.best.misses,
 	}
 	if m.frozen != nil {
 		s.Frozen = m.frozen.ID[:]

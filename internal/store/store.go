@@ -43,6 +43,7 @@ type Store struct {
 	queue queue
 
 	modelStep, checkpointStep atomic.Int64
+	exportedBest              atomic.Pointer[Best]
 
 	// The rest is set by reading, and from then on belongs to the store's goroutine.
 	damaged []int64 // checkpoints that are newer than the one that was loaded
@@ -58,9 +59,24 @@ func Open(root string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newStore(dir), nil
+}
+
+func newStore(dir *rundir.Dir) *Store {
 	s := &Store{Dir: dir, checkpoints: checkpoint.Folder(dir.Path(rundir.Checkpoints)), Failed: func(error) {}}
 	s.readSummary()
-	return s, nil
+	s.readBestLabel()
+	return s
+}
+
+// Reopen finishes the queued writes, and returns an unclaimed store that takes the place of s.
+// The folder stays held.
+func (s *Store) Reopen() *Store {
+	s.Flush()
+	if s.metrics != nil {
+		_ = s.metrics.Close() // Its lines were synced with the last checkpoint.
+	}
+	return newStore(s.Dir)
 }
 
 // Close finishes the queued writes, and lets go of the folder.
@@ -131,6 +147,7 @@ func (s *Store) FindModel() string {
 
 // A Claim makes the folder this run's.
 type Claim struct {
+	Run string
 	Job []byte // job.json
 
 	// Afresh says that the folder's checkpoints and metrics are another run's, and
