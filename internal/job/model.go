@@ -97,7 +97,7 @@ func folderName(dir string) string {
 		dir = abs
 	}
 	switch parent := filepath.Dir(dir); {
-	case filepath.Base(dir) == rundir.Model, filepath.Base(dir) == "best":
+	case filepath.Base(dir) == rundir.Model, filepath.Base(dir) == rundir.Best:
 		dir = parent
 	case filepath.Base(parent) == "snapshots": // Hugging Face's cache: models--OWNER--NAME/snapshots/COMMIT
 		parts := strings.Split(filepath.Base(filepath.Dir(parent)), "--")

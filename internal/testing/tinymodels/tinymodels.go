@@ -12,7 +12,8 @@ import (
 )
 
 // Native lists a model of each kind that swarm's own engine runs. All but smollm2 have a chat template.
-var Native = []string{"smollm2", "tinyllama", "llama3.2", "qwen2.5", "qwen3", "smollm3", "gemma3", "mistral", "mistral-nemo"}
+// The short ones have their kinds of layer in another order than any published model.
+var Native = []string{"smollm2", "tinyllama", "llama3.2", "qwen2.5", "qwen3", "smollm3", "gemma3", "mistral", "mistral-nemo", "gemma3-short", "smollm3-short"}
 
 // Foreign lists causal models that need PyTorch.
 var Foreign = []string{"gpt2", "phi", "lfm2", "olmo2"}

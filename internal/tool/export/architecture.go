@@ -2,7 +2,7 @@ package export
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"math"
 
 	"github.com/rs/zerolog"
@@ -20,35 +20,30 @@ type architecture struct {
 	// where transformers pairs each value of its first half with one of the second.
 	interleaved bool
 
-	period int // Gemma 3 has a layer with no window after every period-1 that have one.
+	// blocks has the model's layer for each of llama.cpp's, or blank for one that adds nothing to the stream.
+	blocks []int
 }
+
+const blank = -1
 
 // What llama.cpp and Ollama take for granted.
 const (
-	smolLM3Period  = 4  // Every fourth layer is not rotated.
-	gemma3Period   = 6  // Ollama has no other.
+	smolLM3Period  = 4 // Every fourth layer is not rotated.
+	gemma3Period   = 6 // Every sixth layer has no window.
+	maxBlocks      = 512
 	gemma27BLayers = 62 // That model's scores are scaled by width / heads, and not by the head size.
 )
 
 func architectureOf(c llama.Config) (architecture, error) {
 	a, v := architecture{Config: c}, c.Variant
+	a.blocks = arrange(c.Layers, 1, func(int) bool { return true })
 	switch {
 	case v.OutputNorms:
-		a.name, a.period = "gemma3", gemma3Period
-		slides := func(layer int) bool { return (layer+1)%a.period != 0 }
-		for p := 1; v.SlidingLayers != llama.LayersWhere(c.Layers, slides); p++ {
-			if p > c.Layers+1 {
-				return a, errors.New("llama.cpp needs its sliding-window layers to repeat in a fixed pattern, and its layer_types do not")
-			}
-			a.period = p
-		}
+		a.name, a.blocks = "gemma3", arrange(c.Layers, gemma3Period, func(layer int) bool { return !v.SlidingLayers.Has(layer) })
 	case v.HeadNorms:
 		a.name = "qwen3"
 	case v.UnrotatedLayers != "":
-		a.name, a.interleaved = "smollm3", true
-		if v.UnrotatedLayers != llama.LayersWhere(c.Layers, func(layer int) bool { return (layer+1)%smolLM3Period == 0 }) {
-			return a, errors.New("llama.cpp leaves every fourth layer of SmolLM3 without rotary positions, and its no_rope_layers differ")
-		}
+		a.name, a.interleaved, a.blocks = "smollm3", true, arrange(c.Layers, smolLM3Period, v.UnrotatedLayers.Has)
 	case c.QKVBias && !c.OutBias && c.RopeScaling == nil && c.Heads*c.HeadDim == c.Width:
 		a.name = "qwen2"
 		return a, nil
@@ -56,10 +51,25 @@ func architectureOf(c llama.Config) (architecture, error) {
 		a.name, a.interleaved = "llama", true
 		return a, nil
 	}
-	if c.QKVBias || c.OutBias || c.MLPBias || c.RopeScaling != nil {
-		return a, errors.New("llama.cpp's " + a.name + " has neither biases nor llama3 rotary scaling")
+	switch {
+	case c.QKVBias || c.OutBias || c.MLPBias || c.RopeScaling != nil:
+		return a, fmt.Errorf("llama.cpp's %s has neither biases nor llama3 rotary scaling", a.name)
+	case len(a.blocks) > maxBlocks:
+		return a, fmt.Errorf("its kinds of layer come in an order that would take %d layers in llama.cpp, whose limit is %d", len(a.blocks), maxBlocks)
 	}
 	return a, nil
+}
+
+// arrange places layers in order so that the last block of each period, and no other, has
+// a layer that is special. Published models are so already; others get blanks between.
+func arrange(layers, period int, special func(layer int) bool) (blocks []int) {
+	for layer := range layers {
+		for ((len(blocks)+1)%period == 0) != special(layer) {
+			blocks = append(blocks, blank)
+		}
+		blocks = append(blocks, layer)
+	}
+	return blocks
 }
 
 // describe sets the keys that give the model's shape. Window is the longest context that it knows.
@@ -76,7 +86,7 @@ func (a architecture) describe(file *gguf.File, window int, log zerolog.Logger) 
 	count("context_length", window)
 	count("embedding_length", a.Width)
 	count("feed_forward_length", a.FeedForward)
-	count("block_count", a.Layers)
+	count("block_count", len(a.blocks))
 	count("attention.head_count", a.Heads)
 	count("attention.head_count_kv", a.KVHeads)
 	count("attention.key_length", a.HeadDim)
@@ -95,16 +105,12 @@ func (a architecture) describe(file *gguf.File, window int, log zerolog.Logger) 
 	number("rope.freq_base_swa", cmp.Or(v.SlidingTheta, a.RopeTheta))
 	number("rope.local.freq_base", cmp.Or(v.SlidingTheta, a.RopeTheta)) // Ollama's names
 	number("rope.global.freq_base", a.RopeTheta)
-	if a.period != gemma3Period {
-		count("attention.sliding_window_pattern", a.period)
-		log.Warn().Msgf("Ollama will compute this model wrongly: it takes every sixth layer of Gemma 3 to have no window, and here it is one in %d. llama.cpp reads that from the file", a.period)
-	}
 }
 
 // queryFactor returns what queries must be multiplied by, since llama.cpp chooses the scores' scale itself.
 func (a architecture) queryFactor() float32 {
 	assumed := a.HeadDim
-	if a.name == "gemma3" && a.Layers == gemma27BLayers {
+	if a.name == "gemma3" && len(a.blocks) == gemma27BLayers {
 		assumed = a.Width / a.Heads
 	}
 	return float32(math.Sqrt(float64(assumed) / cmp.Or(a.Variant.ScoreDim, float64(a.HeadDim))))

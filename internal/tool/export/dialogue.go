@@ -1,7 +1,6 @@
 package export
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,15 +18,25 @@ type dialogue struct {
 	stops    []string
 }
 
+// plainTemplate gives a model the prompt as it is.
+const plainTemplate = "{{ .Prompt }}"
+
 // learnDialogue tries the model's chat template. Ends are the end tokens that its folder lists.
-func learnDialogue(v *vocabulary, ends []int32, log zerolog.Logger) (dialogue, error) {
-	d := dialogue{template: "{{ .Prompt }}"}
+func learnDialogue(v *vocabulary, ends []int32, log zerolog.Logger) dialogue {
 	ends = append([]int32{v.tok.EOS()}, ends...)
 	if v.tok.ChatTemplate() == "" {
 		log.Info().Msg("the model has no chat template, so Ollama will continue a prompt as plain text")
-		d.setEnds(v, ends)
-		return d, nil
+	} else if d, err := learnChat(v, ends, log); err != nil {
+		log.Warn().Msgf("the Modelfile has no chat template, so Ollama will continue a prompt as plain text: %v", err)
+	} else {
+		return d
 	}
+	d := dialogue{template: plainTemplate}
+	d.setEnds(v, ends)
+	return d
+}
+
+func learnChat(v *vocabulary, ends []int32, log zerolog.Logger) (d dialogue, err error) {
 	t, err := chat.New(v.tok)
 	if err != nil {
 		return d, err
@@ -82,7 +91,7 @@ func (p *prompter) render(messages ...chat.Message) (string, error) {
 func (p *prompter) translate(log zerolog.Logger) (string, error) {
 	plain, err := turns.Learn(p.render, false)
 	if err != nil {
-		return "", fmt.Errorf("writing the Modelfile's template: %w", err)
+		return "", err
 	}
 	withSystem, err := turns.Learn(p.render, true)
 	takesSystem := err == nil && strings.Contains(withSystem.Only+withSystem.Prompt, turns.SystemMark)

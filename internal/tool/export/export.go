@@ -4,6 +4,7 @@ package export
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -41,7 +42,7 @@ func (o Options) Validate() error {
 	case !known:
 		return fmt.Errorf("--type is %q; choose from %s", o.Type, strings.Join(Types(), ", "))
 	case o.Out == "":
-		return fmt.Errorf("give --out the file to write, such as model.gguf")
+		return errors.New("give --out the file to write, such as model.gguf")
 	case !strings.EqualFold(filepath.Ext(o.Out), ".gguf"):
 		return fmt.Errorf("--out is %q; give a file whose name ends in .gguf", o.Out)
 	case !quotable(name) || strings.ContainsFunc(name, unicode.IsControl):
@@ -112,10 +113,7 @@ func convert(f *modeldir.Folder, name string, o Options) (*gguf.File, string, er
 	if err != nil {
 		return nil, "", fmt.Errorf("%s cannot be exported: %w", f.Dir, err)
 	}
-	d, err := learnDialogue(v, f.EOS, o.Log)
-	if err != nil {
-		return nil, "", err
-	}
+	d := learnDialogue(v, f.EOS, o.Log)
 	file := new(gguf.File)
 	a.describe(file, f.Window, o.Log)
 	gguf.Set(file, "general.name", name)

@@ -64,7 +64,7 @@ func TestOllamaGetsTheModelsOwnLayout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var log strings.Builder
 			tok := tokenizertest.New(t).WithChatTemplate(c.jinja)
-			d := must(learnDialogue(must(newVocabulary(tok, tok.VocabSize(), zerolog.Nop())), nil, zerolog.New(&log)))
+			d := learnDialogue(must(newVocabulary(tok, tok.VocabSize(), zerolog.Nop())), nil, zerolog.New(&log))
 			if !slices.Equal(d.stops, c.stops) || !strings.Contains(log.String(), c.note) || c.note == "" && log.Len() > 0 {
 				t.Errorf("the stops are %q, want %q; and the log should say %q:\n%s", d.stops, c.stops, c.note, &log)
 			}
@@ -104,30 +104,42 @@ func TestAnyTextStaysTextInATemplate(t *testing.T) {
 	}
 }
 
-func TestShapesThatLlamaCppLacksAreRefused(t *testing.T) {
+func TestLayersArePlacedWhereLlamaCppExpectsTheirKind(t *testing.T) {
 	gemma := func(sliding llama.LayerSet) llama.Variant {
 		return llama.Variant{HeadNorms: true, OutputNorms: true, SlidingLayers: sliding, SlidingWindow: 4}
 	}
 	for _, c := range []struct {
 		variant llama.Variant
-		bias    bool
-		want    string // the architecture, or part of the error
-		period  int
+		name    string
+		blocks  []int
 	}{
-		{llama.Variant{UnrotatedLayers: "00010001"}, false, "smollm3", 0},
-		{llama.Variant{UnrotatedLayers: "01"}, false, "no_rope_layers", 0},
-		{llama.Variant{HeadNorms: true}, true, "biases", 0},
-		{gemma("11111011"), false, "gemma3", 6},
-		{gemma("1010101"), false, "gemma3", 2},
-		{gemma("11111111"), false, "gemma3", 9},
-		{gemma("0111"), false, "layer_types", 0},
+		{llama.Variant{}, "llama", []int{0, 1, 2, 3, 4, 5, 6, 7}},
+		{llama.Variant{UnrotatedLayers: "00010001"}, "smollm3", []int{0, 1, 2, 3, 4, 5, 6, 7}},
+		{llama.Variant{UnrotatedLayers: "01"}, "smollm3", []int{0, blank, blank, 1, 2, 3, 4, blank, 5, 6, 7}},
+		{gemma("11111011"), "gemma3", []int{0, 1, 2, 3, 4, 5, 6, 7}},
+		{gemma("11111111"), "gemma3", []int{0, 1, 2, 3, 4, blank, 5, 6, 7}},
 	} {
 		config := small
-		config.Variant, config.QKVBias = c.variant, c.bias
-		a, err := architectureOf(config)
-		if err == nil && (a.name != c.want || a.period != c.period) || err != nil && !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%+v is %s with a period of %d (%v); want %s", c.variant, a.name, a.period, err, c.want)
+		config.Variant = c.variant
+		if a := must(architectureOf(config)); a.name != c.name || !slices.Equal(a.blocks, c.blocks) {
+			t.Errorf("%+v is %s with the blocks %v; want %s with %v", c.variant, a.name, a.blocks, c.name, c.blocks)
 		}
+	}
+	biased, long := small, small
+	biased.Variant.HeadNorms, biased.QKVBias, long.Variant, long.Layers = true, true, gemma(""), 100
+	for want, config := range map[string]llama.Config{"biases": biased, "600 layers": long} {
+		if _, err := architectureOf(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error about %s", err, want)
+		}
+	}
+}
+
+func TestATemplateThatCannotBeTranslatedLeavesPlainText(t *testing.T) {
+	var log strings.Builder
+	tok := tokenizertest.New(t).WithChatTemplate(`{{ messages[-1].content }}</s>`)
+	d := learnDialogue(must(newVocabulary(tok, tok.VocabSize(), zerolog.Nop())), nil, zerolog.New(&log))
+	if d.template != plainTemplate || !strings.Contains(log.String(), "leaves out or rewrites a message") {
+		t.Errorf("the template is %q, and the log has %q", d.template, &log)
 	}
 }
 

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,9 +12,11 @@ import (
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
+const layersPrefix = "model.layers."
+
 // renames pairs the parts of transformers' names with llama.cpp's.
 var renames = []string{
-	"model.embed_tokens", "token_embd", "model.norm", "output_norm", "lm_head", "output", "model.layers", "blk",
+	"model.embed_tokens", "token_embd", "model.norm", "output_norm", "lm_head", "output",
 	"self_attn.q_proj", "attn_q", "self_attn.k_proj", "attn_k", "self_attn.v_proj", "attn_v", "self_attn.o_proj", "attn_output",
 	"self_attn.q_norm", "attn_q_norm", "self_attn.k_norm", "attn_k_norm",
 	"mlp.gate_proj", "ffn_gate", "mlp.up_proj", "ffn_up", "mlp.down_proj", "ffn_down",
@@ -28,18 +31,42 @@ func (a architecture) tensors(f *modeldir.Folder, matrices gguf.Type, log zerolo
 	}
 	rename := strings.NewReplacer(slices.Concat(renames, postAttention)...)
 	uneven := 0
-	for _, stored := range f.Layout() {
-		t := gguf.Tensor{Name: rename.Replace(stored.Name), Shape: stored.Shape, Type: gguf.F32}
-		if len(t.Shape) == 1 {
-			t.Read = func(values []float32, _ int) error { return a.readVector(f, stored, values) }
-		} else {
-			t.Type, t.Read = matrices, func(values []float32, first int) error { return a.readRows(f, stored, values, first) }
-		}
-		if t.Type == gguf.Q8 && t.Shape[1]%gguf.Q8Block != 0 {
+	add := func(name string, stored engine.Tensor, zeros bool) {
+		t := gguf.Tensor{Name: rename.Replace(name), Shape: stored.Shape, Type: matrices}
+		switch {
+		case len(t.Shape) == 1:
+			t.Type = gguf.F32
+		case matrices == gguf.Q8 && t.Shape[1]%gguf.Q8Block != 0:
 			t.Type = gguf.F16
 			uneven++
 		}
+		t.Read = func(values []float32, first int) error {
+			switch {
+			case zeros:
+				clear(values)
+				return nil
+			case len(t.Shape) == 1:
+				return a.readVector(f, stored, values)
+			}
+			return a.readRows(f, stored, values, first)
+		}
 		all = append(all, t)
+	}
+	layout := f.Layout()
+	for _, stored := range layout {
+		if !strings.HasPrefix(stored.Name, layersPrefix) {
+			add(stored.Name, stored, false)
+		}
+	}
+	for block, layer := range a.blocks {
+		for _, stored := range layout { // A blank has the first layer's shapes.
+			if rest, ok := strings.CutPrefix(stored.Name, fmt.Sprintf("%s%d.", layersPrefix, max(layer, 0))); ok {
+				add(fmt.Sprintf("blk.%d.%s", block, rest), stored, layer == blank)
+			}
+		}
+	}
+	if blanks := len(a.blocks) - a.Layers; blanks > 0 {
+		log.Info().Msgf("%d layers that change nothing are added, since llama.cpp and Ollama expect %s's kinds of layer in a fixed order", blanks, a.name)
 	}
 	if uneven > 0 {
 		log.Info().Msgf("%d matrices are stored as f16, since q8_0 needs rows of a multiple of %d values", uneven, gguf.Q8Block)

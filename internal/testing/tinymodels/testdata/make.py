@@ -161,6 +161,8 @@ CONFIGS: dict[str, dict[str, Any]] = {
     },
     "mistral": {"model_type": "mistral", "tie_word_embeddings": False, "sliding_window": None},
     "mistral-nemo": {"model_type": "mistral", "head_dim": 8, "sliding_window": None},
+    "gemma3-short": {"model_type": "gemma3_text", "head_dim": 16, "sliding_window": 8, "sliding_window_pattern": 2},
+    "smollm3-short": {"model_type": "smollm3", "no_rope_layers": [0, 1]},
     "gpt2": {"model_type": "gpt2"},
     "phi": {"model_type": "phi"},
     "lfm2": {"model_type": "lfm2", "layer_types": ["conv", "full_attention"]},
@@ -168,7 +170,8 @@ CONFIGS: dict[str, dict[str, Any]] = {
 }
 
 
-def make(family: str, folder: Path, text: str) -> None:
+def make(name: str, folder: Path, text: str) -> None:
+    family = name.removesuffix("-short")
     tokenizer = make_tokenizer(family, text)
     shape = {
         # Gemma 3 has no embedding for its last token, and the others have some to spare.
@@ -185,9 +188,9 @@ def make(family: str, folder: Path, text: str) -> None:
         "pad_token_id": None,
     }
     torch.manual_seed(0)
-    model = hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(**shape | CONFIGS[family]))
-    for name, p in model.named_parameters():  # large weights make every part of the model matter
-        torch.nn.init.normal_(p, float("norm" in name and family != "gemma3"), 0.2)
+    model = hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(**shape | CONFIGS[name]))
+    for path, p in model.named_parameters():  # large weights make every part of the model matter
+        torch.nn.init.normal_(p, float("norm" in path and family != "gemma3"), 0.2)
     dtype = {"tinyllama": torch.float32, "qwen2.5": torch.float16}.get(family, torch.bfloat16)
     model.to(dtype).save_pretrained(folder, max_shard_size="100KB" if family == "tinyllama" else "1GB")
     tokenizer.save_pretrained(folder)
