@@ -51,7 +51,7 @@ func (j *Job) ExportBytes(layout engine.Layout) (size int64) {
 		size += perToken * int64(j.tokenizer.VocabSize())
 	}
 	if j.pretrained() && j.Spec.Llama != nil {
-		size += j.folder.CompanionBytes()
+		size += j.folder.Companions().Bytes
 	}
 	return size
 }

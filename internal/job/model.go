@@ -72,6 +72,9 @@ func (j *Job) openFolder(o Options) (err error) {
 		s.MLP, s.Table = new(*f.MLP), f.Table
 		return o.allow("the classifier in "+f.Dir, dataFlags, tableFlags)
 	}
+	if left := f.Companions().LeftOut; len(left) > 0 && f.HasWeights() && o.Data != "" {
+		o.Log.Info().Msgf("the trained model's folder gets the files of %s, but not these folders, data or large files: %.300s", f.Dir, fmt.Sprintf("%q", left))
+	}
 	s.Llama = new(*f.Llama)
 	s.Llama.Context = cmp.Or(o.Context, s.Llama.Context)
 	return o.allow(fmt.Sprintf("the language model in %s, whose config.json gives its shape", f.Dir), dataFlags, textFlags, loraFlags)

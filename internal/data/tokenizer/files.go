@@ -30,7 +30,7 @@ const maxTemplates = 64
 
 // Owns reports whether a file of a model's folder belongs to its tokenizer.
 func Owns(name string) bool {
-	return slices.Contains([]string{tokenizerFile, configFile, specialsFile, templateFile}, name) || slices.Contains(otherFiles, name)
+	return slices.Contains([]string{tokenizerFile, configFile, specialsFile, templateFile, templatesFolder}, name) || slices.Contains(otherFiles, name)
 }
 
 // Load reads a tokenizer.json, or the folder that holds one. The files beside

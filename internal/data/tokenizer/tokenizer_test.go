@@ -182,6 +182,10 @@ func FuzzParse(f *testing.F) {
 		if slices.ContainsFunc(ids, func(id int32) bool { return id < 0 || int(id) >= tok.VocabSize() }) || !utf8.ValidString(tok.Decode(ids)) {
 			t.Fatalf("ids %v leave the vocabulary, or decode to bad text", ids)
 		}
+		tok.files = map[string][]byte{tokenizerFile: []byte(file)}
+		if v, err := tok.Vocabulary(); err != nil || len(v.Tokens) != tok.VocabSize() {
+			t.Fatalf("the vocabulary has %d of %d tokens (%v)", len(v.Tokens), tok.VocabSize(), err)
+		}
 	})
 }
 

@@ -181,6 +181,7 @@ func FuzzConfig(f *testing.F) {
 	for _, c := range published {
 		f.Add([]byte(c.config))
 	}
+	f.Add([]byte(tinyConfig(`, "model_type": "gemma3_text", "layer_types": ["sliding_attention", "full_attention"], "rope_parameters": {"sliding_attention": {}}`)))
 	f.Add([]byte(`{"inputs": 2, "hidden": [3], "classes": 2, "std": [1], "class_names": ["a", "b"]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var language, classifier Folder

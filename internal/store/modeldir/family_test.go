@@ -113,6 +113,7 @@ func TestATrainedFolderKeepsWhatTheBaseHad(t *testing.T) {
 	writeFiles(t, base, kept)
 	writeFiles(t, base, map[string]string{
 		configFile: tinyConfig(`, "rope_parameters": {"rope_theta": 500000.0, ` + llama32Rope + `}`), "pytorch_model.bin": "stale", ".gitattributes": "",
+		"chats.jsonl": "private", "onnx/model.onnx": "stale",
 		"tokenizer_config.json": `{"model_max_length": 1000000000000000019884624838656,
 			"chat_template": [{"name": "default", "template": "D"}, {"name": "tool_use", "template": "T"}, {"name": "../x", "template": "X"}]}`,
 	})
@@ -132,10 +133,13 @@ func TestATrainedFolderKeepsWhatTheBaseHad(t *testing.T) {
 			t.Errorf("%s holds %q (%v), want %q", name, got, err, want)
 		}
 	}
-	if names := list(out); slices.ContainsFunc(names, func(name string) bool {
-		return name == "pytorch_model.bin" || name == ".gitattributes" || name == "x.jinja"
-	}) {
-		t.Errorf("the folder holds %v", names)
+	for _, name := range []string{"pytorch_model.bin", ".gitattributes", "x.jinja", "chats.jsonl", "onnx"} {
+		if exists(out, name) {
+			t.Errorf("the folder holds %s", name)
+		}
+	}
+	if left := m.From.Companions().LeftOut; !slices.Equal(left, []string{"chats.jsonl", "onnx"}) {
+		t.Errorf("%q are said to be left out", left)
 	}
 	var saved struct {
 		Theta     float64                           `json:"rope_theta"`

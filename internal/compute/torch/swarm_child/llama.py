@@ -105,7 +105,8 @@ class Llama(BuiltIn):
             q, k = rotate(q, *angles), rotate(k, *angles)
         if (group := self.config["heads"] // self.config["kv_heads"]) > 1:
             k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
-        mask, scale = window if sliding else None, self.variant.get("score_dim", self.config["head_dim"]) ** -0.5
+        mask = window if sliding else None
+        scale = 1 / math.sqrt(self.variant.get("score_dim") or self.config["head_dim"])
         mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=mask is None, scale=scale)
         return self.project(mixed.transpose(1, 2).flatten(2), f"{module}.o_proj")
 

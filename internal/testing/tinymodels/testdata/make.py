@@ -19,7 +19,8 @@ WORDS = (
 )
 UPPER, LOWER, MARK = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]", r"[^\r\n\p{L}\p{N}]?"
 TEKKEN = (
-    f"{MARK}{UPPER}*{LOWER}+|{MARK}{UPPER}+{LOWER}*|" r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    f"{MARK}{UPPER}*{LOWER}+|{MARK}{UPPER}+{LOWER}*|"  # words, cut where the case changes
+    r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 TURNS = (
     "{%% for m in messages %%}%s{{ m.role }}\n{{ m.content }}%s\n{%% endfor %%}"
