@@ -17,6 +17,7 @@ import (
 	"github.com/swarm/swarm/internal/data/tokenizer"
 	"github.com/swarm/swarm/internal/data/tokenizer/tokenizertest"
 	"github.com/swarm/swarm/internal/data/turns"
+	"github.com/swarm/swarm/internal/store/gguf"
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
@@ -181,6 +182,21 @@ func TestNothingIsLost(t *testing.T) {
 	for _, out := range []string{"", "model.safetensors", "a\"b.gguf", "a\nb.gguf"} {
 		if o.Out = out; o.Validate() == nil {
 			t.Errorf("--out %q is accepted", out)
+		}
+	}
+}
+
+func TestAWindowThatLlamaCppLacksBecomesTheContext(t *testing.T) {
+	c := small
+	c.Variant = llama.Variant{SlidingLayers: "1", SlidingWindow: 100}
+	for window, want := range map[int]byte{50: 50, 200: 100} {
+		var log, written strings.Builder
+		file := new(gguf.File)
+		must(architectureOf(c)).describe(file, window, zerolog.New(&log))
+		err := file.Write(&written, nil)
+		entry := "llama.context_length\x04\x00\x00\x00" + string([]byte{want, 0, 0, 0})
+		if err != nil || !strings.Contains(written.String(), entry) || strings.Contains(log.String(), "no sliding window") != (window > 100) {
+			t.Errorf("a context of %d does not become %d (%v), or the log is wrong: %q", window, want, err, &log)
 		}
 	}
 }
