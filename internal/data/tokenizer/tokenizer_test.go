@@ -151,7 +151,7 @@ func FuzzScannersMatchTheirPatterns(f *testing.F) {
 		f.Add(text)
 	}
 	finders := map[string]finder{}
-	for _, pattern := range []string{gpt2Pattern, llama3Pattern, qwen2Pattern} {
+	for _, pattern := range []string{GPT2Pattern, Llama3Pattern, Qwen2Pattern} {
 		find, err := compile(pattern)
 		if err != nil {
 			f.Fatal(err)
@@ -181,6 +181,10 @@ func FuzzParse(f *testing.F) {
 		ids := tok.Encode(text)
 		if slices.ContainsFunc(ids, func(id int32) bool { return id < 0 || int(id) >= tok.VocabSize() }) || !utf8.ValidString(tok.Decode(ids)) {
 			t.Fatalf("ids %v leave the vocabulary, or decode to bad text", ids)
+		}
+		tok.files = map[string][]byte{tokenizerFile: []byte(file)}
+		if v, err := tok.Vocabulary(); err != nil || len(v.Tokens) != tok.VocabSize() {
+			t.Fatalf("the vocabulary has %d of %d tokens (%v)", len(v.Tokens), tok.VocabSize(), err)
 		}
 	})
 }
