@@ -15,11 +15,12 @@ const (
 	CanFingerprint  Capability = "fingerprint"  // see [Ready.Script]
 	CanCacheSamples Capability = "sample_cache" // see [Welcome.Cacheable] and [Ready.Cache]
 	CanMove         Capability = "standing"     // a [Standing] whenever the run's second coordinator changes
+	CanRunVariants  Capability = "variants"     // models that depart from Llama
 )
 
 // Capabilities returns those of this build.
 func Capabilities() []Capability {
-	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples, CanMove}
+	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples, CanMove, CanRunVariants}
 }
 
 // Can reports whether the worker has a capability. The first release names none,

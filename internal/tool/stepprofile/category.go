@@ -22,7 +22,7 @@ const (
 // categories are by the first word of an engine's name for an operation.
 var categories = map[string]string{
 	"q_proj": attention, "k_proj": attention, "v_proj": attention, "o_proj": attention, "rotary": attention, "attention": attention,
-	"gate_proj": feedForward, "up_proj": feedForward, "down_proj": feedForward, "swiglu": feedForward,
+	"gate_proj": feedForward, "up_proj": feedForward, "down_proj": feedForward, "swiglu": feedForward, "geglu": feedForward,
 	"lm_head": feedForward, "linear": feedForward, "relu": feedForward,
 	"rmsnorm": norm, "standardize": norm,
 	"embedding":     tokenize,
