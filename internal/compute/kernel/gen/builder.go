@@ -31,6 +31,7 @@ type instructionSet interface {
 
 	// Integers. A source is an integer, an int or, for set, a stack operand.
 	set(k *builder, dst integer, src any)
+	loadInteger(k *builder, at address) integer // from 32 bits with no sign
 	storeInteger(k *builder, dst string, src integer)
 	arithmetic(k *builder, op integerOp, dst integer, src any)
 	setAddress(k *builder, dst integer, at address) // at has an index and no offset

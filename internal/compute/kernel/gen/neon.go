@@ -46,6 +46,12 @@ func (neon) set(k *builder, dst integer, src any) {
 	k.emit("MOVD %s, %s", immediate(src), dst)
 }
 
+func (n neon) loadInteger(k *builder, at address) integer {
+	dst := newInteger()
+	k.emit("MOVWU %d(%s), %s", at.offset, n.base(k, at), dst)
+	return dst
+}
+
 func (neon) storeInteger(k *builder, dst string, src integer) { k.emit("MOVD %s, %s", src, dst) }
 
 func (neon) arithmetic(k *builder, op integerOp, dst integer, src any) {

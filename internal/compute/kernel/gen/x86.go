@@ -47,6 +47,12 @@ func (x86) set(k *builder, dst integer, src any) {
 	k.emit("MOVQ %s, %s", immediate(src), dst)
 }
 
+func (x x86) loadInteger(k *builder, at address) integer {
+	dst := newInteger()
+	k.emit("MOVL %s, %s", x.operand(at), dst)
+	return dst
+}
+
 func (x86) storeInteger(k *builder, dst string, src integer) { k.emit("MOVQ %s, %s", src, dst) }
 
 func (x86) arithmetic(k *builder, op integerOp, dst integer, src any) {

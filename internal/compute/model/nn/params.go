@@ -23,6 +23,10 @@ type Param struct {
 	// saves packing it for that direction.
 	ForwardOnly bool
 
+	// Pack, if not nil, is called in place of packing Matrix and Transpose, by a layer
+	// that keeps the tensor in a form of its own. The plan must pack.
+	Pack func()
+
 	index    int // in the layout
 	trained  bool
 	span     engine.Span

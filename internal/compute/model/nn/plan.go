@@ -23,6 +23,9 @@ type Plan struct {
 
 	// Rounded says that training rounds the factors of its products to 16 bits.
 	Rounded bool
+
+	// Unshared says that a lane's other threads add little to its first, so that more lanes are always better.
+	Unshared bool
 }
 
 const (
@@ -68,6 +71,9 @@ func (p Plan) Bytes(layout engine.Layout) int64 {
 
 // lanesFor returns the number of lanes that keeps the threads busiest on n samples.
 func (p Plan) lanesFor(n int) int {
+	if p.Unshared {
+		return max(min(p.Lanes, n), 1)
+	}
 	const sharing = 0.7 // what a lane's second thread is worth, beside its first
 	best, bestTime := 1, float64(n)
 	for lanes := 1; lanes <= min(p.Lanes, n); lanes++ {

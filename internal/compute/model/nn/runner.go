@@ -72,7 +72,7 @@ func NewRunner(arena *Arena, model Model, params *Params, plan Plan, trace *optr
 		r.lanes[i].gradient = arena.Floats(len(params.Weights))
 	}
 	for i := range params.list {
-		if p := &params.list[i]; plan.Pack && p.Vector == nil {
+		if p := &params.list[i]; plan.Pack && p.Vector == nil && p.Pack == nil {
 			p.Transpose.Reserve(arena.Floats(kernel.PackedLen(p.Matrix.Cols, p.Matrix.Rows)))
 			if !p.ForwardOnly {
 				p.Matrix.Reserve(arena.Floats(kernel.PackedLen(p.Matrix.Rows, p.Matrix.Cols)))
@@ -173,6 +173,8 @@ func (r *Runner) pack(t *kernel.Thread) {
 	for i := range r.params.list {
 		switch p := &r.params.list[i]; {
 		case p.span.Start < start || end <= p.span.Start:
+		case p.Pack != nil:
+			p.Pack()
 		case r.task.Kind != engine.Train:
 			p.Transpose.Pack()
 		case r.plan.Rounded:
