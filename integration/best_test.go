@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -16,6 +19,7 @@ import (
 	"github.com/swarm/swarm/coordinator"
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/store/rundir"
+	"github.com/swarm/swarm/internal/watch/status"
 	"github.com/swarm/swarm/worker"
 )
 
@@ -144,5 +148,41 @@ func TestEnginesOwnMetricsAreMeansOverAllWorkers(t *testing.T) {
 		if s.EvalMetrics["step"] != 24.5 || lines[3].EvalMetrics["step"] != 24.5 || len(lines) != int(job.Steps) || !strings.Contains(h.log.String(), ", step 24.5") {
 			t.Errorf("the summary has %v, and the log\n%s", s.EvalMetrics, &h.log)
 		}
+	}
+}
+
+func TestScriptsOwnMetrics(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	script := signScript + "\ndef metrics(model, batch):\n    return {'seven': torch.tensor(7.0), 'training': model.training, 'never': float('nan')}\n"
+	wantWords(t, startScript(t, writeScript(t, script), out, "--steps", "4").succeeds(), ", seven 7, training 0")
+	if got := readSummary(t, out).EvalMetrics; !maps.Equal(got, map[string]float64{"seven": 7, "training": 0}) {
+		t.Errorf("the summary has %v", got)
+	}
+
+	// A script from before there were metrics may have another use for the name.
+	said := startScript(t, writeScript(t, signScript+"\ndef metrics():\n    pass\n"), t.TempDir(), "--steps", "4").succeeds()
+	wantWords(t, said, "metrics(model, batch) failed", "The model is in")
+}
+
+func TestWhatTheModelWritesIsKeptForEachEvaluation(t *testing.T) {
+	t.Parallel()
+	job := llamaJob(100)
+	job.Context, job.Width, job.EvalEvery, job.Out = 32, 32, 50, t.TempDir()
+	for _, job.Steps = range []int64{100, 200} {
+		h := host(t, job)
+		h.join(worker.Config{})
+		h.finish()
+	}
+	var steps []int64
+	var last status.Writing
+	for line := range bytes.Lines(readFile(t, job.Out, rundir.Samples)) {
+		if err := json.Unmarshal(line, &last); err != nil {
+			t.Fatal(err)
+		}
+		steps = append(steps, last.Step)
+	}
+	if !slices.Equal(steps, []int64{0, 50, 100, 150, 200}) || len(last.Text) < 8 || !bytes.Contains(job.Text, []byte(last.Prompt+last.Text[:8])) {
+		t.Errorf("it wrote at steps %v, and last %+v", steps, last)
 	}
 }

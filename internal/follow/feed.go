@@ -46,7 +46,7 @@ type feed struct {
 	step      int64 // It is -1 at first.
 	hasFrozen bool
 	metrics   int64 // bytes, or 0 if the file may yet be rewritten
-	best      os.FileInfo
+	records   map[string]os.FileInfo
 	small     map[string][]byte
 }
 
@@ -54,7 +54,7 @@ func newFeed(l *Leader, conn *link.Conn, in *wire.Reader, request message) *feed
 	return &feed{
 		leader: l, conn: conn, in: in, out: link.NewOutbox(conn), beat: min(max(request.Beat, minBeat), maxBeat),
 		acks: make(chan struct{}, 1), finishing: make(chan struct{}),
-		step: -1, hasFrozen: request.HasFrozen, small: make(map[string][]byte),
+		step: -1, hasFrozen: request.HasFrozen, records: make(map[string]os.FileInfo),
 	}
 }
 
@@ -161,10 +161,11 @@ func (f *feed) pack(c *Copy) (header message, contents []io.Reader) {
 		if c.Frozen != nil && !f.hasFrozen {
 			add(rundir.Frozen, c.Frozen, c.Frozen.Size())
 		}
-		// Each best is a new file, though the system may give it an old one's number.
-		if best, err := c.Best.Stat(); err == nil && (f.best == nil || !os.SameFile(best, f.best) || !best.ModTime().Equal(f.best.ModTime())) {
-			add(rundir.BestWeights, c.Best, best.Size())
-			f.best = best
+		for name, file := range map[string]*os.File{rundir.BestWeights: c.Best, rundir.Samples: c.Samples} {
+			if now, err := file.Stat(); err == nil && now.Size() <= partLimits[name] && !unchanged(f.records[name], now) {
+				add(name, file, now.Size())
+				f.records[name] = now
+			}
 		}
 		f.step, f.hasFrozen = c.Step, true
 		if c.Growing {
@@ -176,6 +177,10 @@ func (f *feed) pack(c *Copy) (header message, contents []io.Reader) {
 		f.small = c.Small
 	}
 	return header, contents
+}
+
+func unchanged(before, now os.FileInfo) bool {
+	return before != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }
 
 func send(w *link.Sender, header message, contents []io.Reader) error {

@@ -47,7 +47,7 @@ const chunkSize = 64 << 10
 // partLimits has the parts that a copy may have, and the most bytes of each.
 var partLimits = map[string]int64{
 	checkpointPart: 2 << 40, rundir.BestWeights: 512 << 30, rundir.Frozen: 256 << 30, rundir.Metrics: 64 << 30,
-	rundir.Job: 128 << 20, rundir.Usage: 64 << 20, rundir.Names: 16 << 20, rundir.Peers: 1 << 20, rundir.Events: 1 << 20, approvalsPart: 16 << 20,
+	rundir.Job: 128 << 20, rundir.Usage: 64 << 20, rundir.Samples: 64 << 20, rundir.Names: 16 << 20, rundir.Peers: 1 << 20, rundir.Events: 1 << 20, approvalsPart: 16 << 20,
 }
 
 // A Want says what a leader should put in a copy.

@@ -210,7 +210,7 @@ func (f *Follower) copyFrom(ctx context.Context, address string) (*Ending, error
 
 // keep takes in a copy from the leader at address, and releases it.
 func (f *Follower) keep(p *parcel, address string, first bool) error {
-	small, err := p.files(rundir.Names, rundir.Peers, rundir.Events, approvalsPart)
+	small, err := p.files(rundir.Names, rundir.Peers, rundir.Events, rundir.Samples, approvalsPart)
 	if err == nil && p.parts[checkpointPart] != nil {
 		err = f.keepCheckpoint(p, address, first)
 	} else {

@@ -71,6 +71,7 @@ func (r *Run) evaluate() bool {
 			r.post(evaluatedHere{t, err})
 		})
 	}
+	r.write()
 	return true
 }
 

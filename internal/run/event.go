@@ -36,6 +36,12 @@ type (
 		err error
 	}
 
+	// written says that a writing has ended, and has let go of the model.
+	written struct {
+		status.Writing
+		err error
+	}
+
 	// bestExported says that an attempt to write the best model has ended.
 	bestExported struct{ began time.Duration }
 
@@ -58,6 +64,7 @@ func (modelRead) event()       {}
 func (snapshotTaken) event()   {}
 func (evaluatedHere) event()   {}
 func (checkpointEnded) event() {}
+func (written) event()         {}
 func (bestExported) event()    {}
 func (resultEnded) event()     {}
 func (copyWanted) event()      {}
@@ -93,6 +100,8 @@ func (r *Run) handle(e event) {
 		r.evaluatedHere(e)
 	case checkpointEnded:
 		r.checkpointEnded(e)
+	case written:
+		r.written(e)
 	case bestExported:
 		r.bestExported(e)
 	case resultEnded:

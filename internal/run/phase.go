@@ -110,12 +110,16 @@ func (r *Run) next() bool {
 	case open != nil && open.covered:
 		// An update must wait for the model's readers, and no new one may get ahead of it.
 		if r.model.readers > 0 {
+			r.writer.hurry()
 			return false
 		}
 		r.step(r.rounds.finish())
 	case r.feeder.wantsSnapshot():
 		r.takeSnapshot()
 	case open != nil || r.phase.over() || r.evaluation.here:
+		return false
+	case r.writer.cancel != nil && !r.evaluation.due && (r.phase == stopping || r.complete()):
+		r.writer.hurry()
 		return false
 	case r.phase == stopping && !r.evaluation.due:
 		r.end(r.ending)

@@ -35,7 +35,7 @@ func (r *Run) describe() *status.Run {
 		Step: g.Step, Steps: g.Steps, Samples: g.Samples, Loss: g.Loss, LearningRate: g.Rate,
 		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: cmp.Or(r.countdown.left, r.trainingLeft()),
 		Traffic: j.traffic, Counts: maps.Clone(j.counts), Events: j.events, Workers: r.fleet.describe(),
-		Curve: h.Curve, Evaluations: h.Evaluations, Rounds: h.recent, Warnings: r.warnings(),
+		Curve: h.Curve, Evaluations: h.Evaluations, Rounds: h.recent, Writings: r.writer.shown, Warnings: r.warnings(),
 	}
 	s.State, s.Reason = r.state()
 	s.Speedup = r.speedup(s.Workers)

@@ -82,6 +82,7 @@ func (r *Run) claim() {
 	r.rememberPeers()
 	r.rememberNames(r.saver.names)
 	r.saveEvents(false)
+	r.saveWritings()
 }
 
 func (r *Run) checkpointIfDue() {

@@ -140,8 +140,8 @@ func (s *Store) KeepFile(name string, data []byte) error { return s.write(name, 
 // Records are the files of a run that a copy takes from disk. Each is nil if it is missing, and
 // otherwise the receiver's to close.
 type Records struct {
-	Metrics, Best *os.File
-	MetricsSize   int64 // the bytes that hold the run's lines
+	Metrics, Best, Samples *os.File
+	MetricsSize            int64 // the bytes that hold the run's lines
 
 	// Growing says that the metrics only grow from now on. Until then, a resumed run may rewrite them.
 	Growing bool
@@ -149,15 +149,17 @@ type Records struct {
 
 // Close closes the files.
 func (r Records) Close() {
-	_, _ = r.Metrics.Close(), r.Best.Close() // They were only read, and a nil one does nothing.
+	_, _, _ = r.Metrics.Close(), r.Best.Close(), r.Samples.Close() // They were only read, and a nil one does nothing.
 }
 
 // OpenRecords calls done once the writes that are queued have been done.
 func (s *Store) OpenRecords(done func(Records)) {
 	s.queue.add(func() {
 		var r Records
+		r.Samples, _ = os.Open(s.Path(rundir.Samples))
 		r.Best, _ = os.Open(s.bestWeightsPath())
-		if r.Metrics, _ = os.Open(s.Path(rundir.Metrics)); r.Metrics != nil {
+		r.Metrics, _ = os.Open(s.Path(rundir.Metrics))
+		if r.Metrics != nil {
 			r.MetricsSize, r.Growing = s.metrics.Written(s.survey)
 		}
 		done(r)

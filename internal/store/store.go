@@ -50,6 +50,8 @@ type Store struct {
 	survey  rundir.Survey
 	metrics *rundir.MetricsWriter // It is nil until the claim.
 	record  record
+
+	writingsSize int64 // the bytes of samples.jsonl that are this run's
 }
 
 // Open takes the folder at root, making it if need be. An empty root makes a new one

@@ -9,7 +9,7 @@ import (
 )
 
 // runFiles are the files in the folder itself that tell of one run.
-var runFiles = []string{rundir.Job, rundir.Metrics, rundir.Summary, rundir.Report, rundir.Usage}
+var runFiles = []string{rundir.Job, rundir.Metrics, rundir.Summary, rundir.Report, rundir.Usage, rundir.Samples}
 
 // A record is what the store knows of the work that is on disk, from which it keeps
 // summary.json true.

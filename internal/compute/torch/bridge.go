@@ -114,7 +114,7 @@ func (e *bridge) attempt(ctx context.Context, task engine.Task) (engine.Result, 
 	if r.Cancelled {
 		return engine.Result{Samples: r.Samples}, ctx.Err()
 	}
-	result := engine.Result{Samples: r.Samples, Terms: r.Terms, Classified: r.Classified, Correct: r.Correct}
+	result := engine.Result{Samples: r.Samples, Terms: r.Terms, Classified: r.Classified, Correct: r.Correct, Metrics: r.Metrics}
 	if len(r.Untouched) > 0 {
 		result.Untouched = r.Untouched
 	}

@@ -89,4 +89,6 @@ type runReply struct {
 	Classified int64  `json:"classified"`
 	Correct    int64  `json:"correct"`
 	Untouched  []int  `json:"untouched"`
+
+	Metrics map[string]engine.Metric `json:"metrics"`
 }

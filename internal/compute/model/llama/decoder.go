@@ -35,11 +35,16 @@ type Decoder struct {
 
 // NewDecoder reads the model's tensors in place. They may be F32, F16 or BF16,
 // each its own, and tensor returns nil data for a name that it lacks. A tied
-// matrix may go by either of its names.
+// matrix may go by either of its names. If cfg has LoRA, its adapters are read too.
 func NewDecoder(cfg Config, tensor func(name string) (data []byte, dtype engine.DType), o DecoderOptions) (*Decoder, error) {
-	cfg.Inference, cfg.FrozenDType = true, engine.BF16
+	cfg.Inference, cfg.FrozenDType = cfg.LoRA == nil, engine.BF16
 	if err := cfg.Validate(); err != nil {
 		return nil, err
+	}
+	cfg.Inference = true
+	layout := cfg.Layout()
+	for i := range layout {
+		layout[i].Role = engine.Frozen
 	}
 	if o.MaxTokens == 0 {
 		o.MaxTokens = cfg.Context
@@ -51,12 +56,12 @@ func NewDecoder(cfg Config, tensor func(name string) (data []byte, dtype engine.
 		return nil, err
 	}
 	arena := &nn.Arena{} // on small pages, the cache takes memory only as it fills
-	params, err := nn.NewParams(arena, cfg.Layout(), tensor)
+	params, err := nn.NewParams(arena, layout, tensor)
 	if err != nil {
 		return nil, err
 	}
 	d := &Decoder{
-		network: cfg.newNetwork(arena, params, nn.Plan{}), w: cfg.newCache(arena, o),
+		network: cfg.newNetwork(arena, params, nn.Plan{Lanes: 1, PassRows: min(o.MaxTokens, passRows)}), w: cfg.newCache(arena, o),
 		frequencies: cfg.frequencies(), maxTokens: o.MaxTokens, trace: o.Trace,
 	}
 	d.solo = nn.NewSolo(o.Threads, o.Trace, d.pass)

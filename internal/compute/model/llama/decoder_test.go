@@ -7,6 +7,8 @@ import (
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/model/nn"
+	"github.com/swarm/swarm/internal/compute/raw"
 )
 
 func feed(t testing.TB, d *Decoder, tokens ...int32) []float32 {
@@ -34,6 +36,34 @@ func TestDecoderFindsTheEnginesLoss(t *testing.T) {
 			expectLoss(t, name, loss, want.Loss, 1e-5)
 		}
 	})
+}
+
+func TestDecoderWithAdaptersAgreesWithTheMergedModel(t *testing.T) {
+	tried := 0
+	for name, c := range variants() {
+		if c.LoRA == nil {
+			continue
+		}
+		f := newFixture(c)
+		layout := c.Layout()
+		frozen, _ := nn.Packed(layout, f.frozen)
+		d, err := NewDecoder(c, func(tensor string) ([]byte, engine.DType) {
+			if i := slices.IndexFunc(layout, func(t engine.Tensor) bool { return t.Name == tensor }); layout[i].Role == engine.Trained {
+				span := layout.Spans()[i]
+				return raw.Bytes(f.weights[span.Start:span.End]), engine.F32
+			}
+			return frozen(tensor)
+		}, DecoderOptions{Threads: 2})
+		if err != nil {
+			t.Fatal(err)
+		}
+		tokens := f.batch[0].Tokens[1:]
+		expectClose(t, name, feed(t, d, tokens...), feed(t, f.decoder(t, DecoderOptions{}), tokens...), 1e-5)
+		tried++
+	}
+	if tried == 0 {
+		t.Error("no variant has adapters")
+	}
 }
 
 func TestDecoderDoesNotDependOnHowItIsFed(t *testing.T) {

@@ -50,6 +50,7 @@ class Outcome(NamedTuple):
     loss: torch.Tensor  # a sum
     terms: int
     hits: torch.Tensor | None = None  # a bool for each sample that was given a class
+    metrics: dict[str, float] | None = None  # means over the samples
 
 
 class Model(Protocol):

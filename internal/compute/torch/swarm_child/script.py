@@ -19,6 +19,7 @@ from .channel import Message
 from .device import Device
 from .failure import Mistake
 from .layout import entries_of
+from .metrics import Metrics
 from .model import Outcome
 
 FUNCTIONS = ("build_model", "build_dataset", "loss")
@@ -58,6 +59,7 @@ class Script:
         device.seed(seed)
         self.module = import_script(self.path)
         self.collate = getattr(self.module, "collate", default_collate)
+        self.metrics = Metrics(getattr(self.module, "metrics", None))
         device.seed(seed)
         self.train_set = self.build_dataset("train")
         if not len(self.train_set):
@@ -138,7 +140,9 @@ class Script:
             return Outcome(self.mean_loss(inputs) * len(numbers), len(numbers))
         with ClassWatcher() as watcher:
             mean = self.mean_loss(inputs)
-        return Outcome(mean * len(numbers), len(numbers), watcher.hits(len(numbers)))
+        with self.device.autocast():
+            metrics = self.metrics.of(self.model, inputs)
+        return Outcome(mean * len(numbers), len(numbers), watcher.hits(len(numbers)), metrics)
 
     def mean_loss(self, inputs: Any) -> torch.Tensor:
         with self.device.autocast():

@@ -12,10 +12,23 @@ from .fingerprint import fingerprint
 from .gradient import Gradient
 from .llama import Llama
 from .memory import Memory
+from .metrics import MAX_METRICS
 from .mlp import MLP
 from .model import Model, Outcome
 from .script import Script
 from .state import State
+
+
+def metric_sums(outcomes: list[Outcome]) -> Message:
+    """Returns each metric's sum over its samples, and their number, as engine.Metric has them."""
+    sums: Message = {}
+    for outcome in outcomes:
+        for name, mean in (outcome.metrics or {}).items():
+            if name in sums or len(sums) < MAX_METRICS:
+                metric = sums.setdefault(name, {"sum": 0.0, "samples": 0})
+                metric["sum"] += mean * outcome.terms
+                metric["samples"] += outcome.terms
+    return sums
 
 
 class Session:
@@ -85,6 +98,7 @@ class Session:
             "loss": repr(sum(outcome.loss.item() for outcome in outcomes)),  # JSON has no NaN
             "classified": sum(len(hit) for hit in hits),
             "correct": sum(int(hit.sum()) for hit in hits),
+            "metrics": metric_sums(outcomes),
         }
         if training:
             result["untouched"] = self.gradient.finish()
