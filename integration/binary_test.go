@@ -36,7 +36,7 @@ func startLocal(tb testing.TB, args ...string) func() coordinator.Summary {
 func TestFirstRun(t *testing.T) {
 	p := start(t, "local")
 	output := p.succeeds()
-	for _, want := range []string{"plays profile rpi3 (batch 2 x accumulation 100)", "plays profile rpi4-4g", "plays profile laptop-mid", "codec lowbit", "Compression saved", "writes:"} {
+	for _, want := range []string{"plays profile rpi3 (batch 2 x accumulation 100)", "plays profile rpi4-4g", "plays profile laptop-mid", "codec grid", "Compression saved", "writes:"} {
 		if !strings.Contains(output, want) {
 			t.Errorf("the output lacks %q", want)
 		}
@@ -46,8 +46,19 @@ func TestFirstRun(t *testing.T) {
 		t.Fatalf("the runs are %v", runs)
 	}
 	s := readSummary(t, runs[0])
-	if plain := 2 * 3 * 4 * s.Parameters * s.Steps; *s.EvalLoss >= 3 || s.Resyncs > 0 || s.BytesUp+s.BytesDown > plain/25 {
+	if plain := 2 * 3 * 4 * s.Parameters * s.Steps; *s.EvalLoss >= 1.7 || s.Resyncs > 0 || s.BytesUp+s.BytesDown > plain/25 {
 		t.Errorf("loss %v, %d resyncs, %d bytes where float32 takes %d", *s.EvalLoss, s.Resyncs, s.BytesUp+s.BytesDown, plain)
+	}
+	samples := make(map[string]int64)
+	for _, w := range s.Workers {
+		samples[w.Name] = w.Samples
+	}
+	if samples["laptop"] <= samples["pi3"] {
+		t.Errorf("the workers did %v", samples)
+	}
+	_, written, _ := strings.Cut(output, "writes:")
+	if lines := strings.Split(written, "\n"); len(slices.Compact(slices.Sorted(slices.Values(lines)))) < len(lines)/2 {
+		t.Errorf("it repeats itself:%s", written)
 	}
 }
 

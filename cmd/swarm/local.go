@@ -22,14 +22,12 @@ import (
 
 const maxLocalWorkers = 1024
 
-// The first run's workers play a Pi 3, a Pi 4 and a laptop.
-var demoProfiles = []string{"rpi3", "rpi4-4g", "laptop-mid"}
-
 type localFlags struct {
 	jobFlags
 	machine  worker.Config
 	workers  int
 	profiles []string
+	builtIn  bool // It trains on the text inside the program.
 }
 
 func localCommand() *cobra.Command {
@@ -59,13 +57,16 @@ func (l *localFlags) run(cmd *cobra.Command) error {
 	} else if l.Model == "torch" {
 		return usagef("--model torch needs a --script that defines it")
 	}
-	l.demo = l.demo || l.Data == "" && l.Model != "torch"
+	l.builtIn = l.demo || l.Data == "" && l.Model != "torch"
 	if l.demo && !cmd.Flags().Changed("compress") {
 		l.Compress = "lowbit" // on loopback, auto would see no reason to compress
 	}
 	run, err := l.config(cmd)
 	if err != nil {
 		return err
+	}
+	if l.builtIn && !l.demo {
+		local.FirstRun(&run)
 	}
 	workers, err := l.workerFlags(cmd)
 	if err != nil {
@@ -75,14 +76,14 @@ func (l *localFlags) run(cmd *cobra.Command) error {
 	run.StartAnew = true                     // No workers outlive an earlier run.
 	run.Listening = func(i coordinator.Invitation) { showRun(cmd.OutOrStdout(), i) }
 	summary, err := local.Run(cmd.Context(), local.Config{Run: run, Workers: workers, Env: withoutSettings(os.Environ()), Stderr: cmd.ErrOrStderr()})
-	if err != nil || !l.demo || summary.State != "finished" {
+	if err != nil || !l.builtIn || summary.State != "finished" {
 		return err
 	}
 
 	out, model := cmd.OutOrStdout(), filepath.Join(summary.Out, rundir.Model)
-	fmt.Fprint(out, "\nIt has read some of swarm's source, and writes:\n\n")
-	err = infer.Generate(cmd.Context(), out, infer.GenerateOptions{Model: model, Prompt: local.DemoPrompt, Tokens: 300, Temperature: 0.8, Terminal: true, Log: run.Log})
-	fmt.Fprintf(out, "\nFor more: swarm generate --model %s --prompt 'if err'\n", model)
+	fmt.Fprint(out, "It has read some of swarm's source, and writes:\n\n")
+	err = infer.Generate(cmd.Context(), out, infer.GenerateOptions{Model: model, Prompt: local.DemoPrompt, Tokens: 300, Temperature: 0.8, TopP: 0.95, Terminal: true, Log: run.Log})
+	fmt.Fprint(out, "\nTo train on a text of your own: swarm local --data FILE --duration 5m\n")
 	return err
 }
 
@@ -91,10 +92,11 @@ func (l *localFlags) workerFlags(cmd *cobra.Command) (workers [][]string, err er
 	if l.workers != 0 && l.profiles != nil {
 		return nil, usagef("--workers and --profiles both say how many workers to start; give one of them")
 	}
-	if l.demo && l.workers == 0 && l.profiles == nil {
-		l.profiles = demoProfiles
+	var players []local.Player
+	if l.builtIn && l.workers == 0 && l.profiles == nil {
+		players = local.Players
 	}
-	n := cmp.Or(l.workers, len(l.profiles), 1)
+	n := cmp.Or(l.workers, len(l.profiles), len(players), 1)
 	if n < 1 || n > maxLocalWorkers {
 		return nil, usagef("--workers is %d; it must be from 1 to %d", n, maxLocalWorkers)
 	}
@@ -111,7 +113,9 @@ func (l *localFlags) workerFlags(cmd *cobra.Command) (workers [][]string, err er
 	}
 	for i := range n {
 		own := []string{fmt.Sprintf("--name=worker-%d", i+1)}
-		if l.profiles != nil {
+		if players != nil {
+			own = []string{"--name=" + players[i].Name, "--profile=" + players[i].Profile, fmt.Sprint("--slowdown=", players[i].Slowdown)}
+		} else if l.profiles != nil {
 			p, err := profile.Parse(l.profiles[i])
 			if err != nil {
 				return nil, usagef("--profiles: %w", err)
