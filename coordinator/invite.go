@@ -69,8 +69,9 @@ func (p *player) loadKeys() error {
 	}
 	p.keys = server.Keys{Identity: identity, Approvals: approvals}
 	p.pair = follow.NewPair(follow.Config{
-		Credentials: identity.Credentials(), Approvals: approvals, Path: p.folder.Path(rundir.Partner),
+		Credentials: identity.Credentials(), Identity: path, Approvals: approvals, Path: p.folder.Path(rundir.Partner),
 		Named: p.Follow, Addresses: p.server.Addresses, Discover: p.server.Discover(), Log: p.Log,
+		Flags: fmt.Sprintf("--eval-every %d --eval-samples %d --patience %d", p.EvalEvery, cmp.Or(p.EvalSamples, p.job.Defaults.EvalSamples), p.Patience),
 	})
 	return nil
 }

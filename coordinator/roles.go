@@ -85,7 +85,7 @@ func (p *player) lead(ctx context.Context) (Summary, error) {
 	p.report(outcome, err)
 	var ending *follow.Ending
 	if !outcome.Interrupted {
-		ending = &follow.Ending{State: outcome.Status.State, Step: outcome.Status.Step, Error: outcome.Status.Reason}
+		ending = &follow.Ending{State: outcome.Status.State, Step: outcome.Status.Step, Error: outcome.Status.Reason, Diverged: outcome.Diverged, LastGood: outcome.LastGood}
 	}
 	told, cancel := leader.End(ending)
 	defer cancel()

@@ -81,10 +81,8 @@ func TestAnotherCoordinatorCannotCaptureAWorker(t *testing.T) {
 	owner.awaitSamples("pi")
 
 	// The rival is now the only one on the network, but the worker remembers its own.
-	first.kill()
-	worker.kill()
 	rival.await("the old request to go", func(s *status.Run) bool { return len(s.Asking) == 0 })
-	worker = pi.swarm("worker")
+	first.kill()
 	rivalFails()
 	if s := rival.status(); len(s.Workers) > 0 {
 		t.Errorf("the rival has %+v", s.Workers)

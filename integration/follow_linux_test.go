@@ -197,7 +197,7 @@ func TestApprovedWorkerGoesOnWithTheFollower(t *testing.T) {
 	first.awaitCopy()
 	worker.kill()
 	p.lose(first)
-	pi.swarm("worker")
+	pi.swarm("worker", "--coordinator", first.ip)
 	second.await("a takeover", func(s *status.Run) bool { return s.State == status.Waiting || s.State == status.Training })
 	if s := second.awaitSamples("pi"); len(s.Workers) != 1 {
 		t.Errorf("the workers are %+v", s.Workers)

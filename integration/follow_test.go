@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,4 +89,72 @@ func TestFollowerSaysWhyItCannotFollow(t *testing.T) {
 		t.Error("the model of the run that was overwritten is still there")
 	}
 	wantError(t, host(t, first.following(llamaJob(endless))).wait(), "only one")
+}
+
+// followed starts a run of the toy that has a follower with a copy of some steps.
+func followed(t *testing.T, change func(*coordinator.Config)) (job coordinator.Config, first, second *hosted, toy *task) {
+	job = toyJob(endless)
+	job.HeartbeatTimeout, job.Listen, job.Out, job.Identity = 6*time.Second, freeAddress(t), t.TempDir(), filepath.Join(t.TempDir(), "identity")
+	change(&job)
+	first = host(t, job)
+	following := job
+	following.Follow, following.Listen, following.Out = job.Listen, freeAddress(t), ""
+	second = host(t, following)
+	toy = first.join(worker.Config{Name: "toy", Model: newToy(8)})
+	first.await("a copy", func(s *status.Run) bool { return s.Follower != nil && s.Follower.Step > 0 })
+	following.Out = second.Out
+	return following, first, second, toy
+}
+
+func TestFollowerKeepsUpWithALeaderWhoseFolderIsGone(t *testing.T) {
+	t.Parallel()
+	_, first, second, _ := followed(t, func(*coordinator.Config) {})
+	eventually(t, "the folder to go", func() bool { return os.RemoveAll(first.Out) == nil })
+	step := first.await("a status", func(*status.Run) bool { return true }).Step
+	first.await("later copies", func(s *status.Run) bool { return s.Follower.Connected && s.Follower.Step > step+1 })
+	if err := second.stop(); err != nil || int64(len(readMetrics(t, second.Out))) != second.summary.Steps || second.summary.Steps <= step {
+		t.Errorf("the follower ends with %v, at step %d", err, second.summary.Steps)
+	}
+}
+
+func TestFollowersCopyOutlivesALeaderThatHasLostItsWork(t *testing.T) {
+	t.Parallel()
+	for _, lost := range []string{"checkpoints", "."} {
+		job, first, second, toy := followed(t, func(c *coordinator.Config) { c.Overwrite = true })
+		_, _, _ = toy.stop(), second.stop(), first.stop()
+		if err := errors.Join(os.RemoveAll(filepath.Join(first.Out, "model")), os.RemoveAll(filepath.Join(first.Out, lost))); err != nil {
+			t.Fatal(err)
+		}
+		again := job
+		again.Follow, again.Listen, again.Out, again.Overwrite = "", job.Follow, first.Out, false
+		host(t, again)
+		host(t, job).log.await(t, fmt.Sprintf("taking over at step %d:", second.summary.Steps))
+	}
+}
+
+func TestFollowerThatMissedTheEndDoesNotReviveTheRun(t *testing.T) {
+	t.Parallel()
+	job, first, second, _ := followed(t, func(*coordinator.Config) {})
+	_ = second.stop()
+	first.control(status.Stop)
+	first.finish()
+	next := job
+	next.Follow, next.Listen, next.Out = "", job.Follow, ""
+	host(t, next)
+	wantError(t, host(t, job).wait(), "has ended the run")
+}
+
+func TestFollowersFolderResumesAfterADivergence(t *testing.T) {
+	t.Parallel()
+	job, first, second, toy := followed(t, func(*coordinator.Config) {})
+	broken := newToy(8)
+	broken.scale = float32(math.NaN())
+	_ = toy.stop()
+	first.join(worker.Config{Model: broken})
+	wantError(t, first.wait(), "diverged")
+	wantError(t, second.wait(), "diverged")
+	job.Follow, job.LR = "", job.LR/2
+	h := host(t, job)
+	h.join(worker.Config{Name: "toy", Model: newToy(8)})
+	h.awaitSamples("toy")
 }

@@ -7,10 +7,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/swarm/swarm/internal/transport/link"
 	"github.com/swarm/swarm/internal/transport/pairing"
 )
+
+// An approved worker that has been without its coordinator for askAgainAfter asks others too.
+const askAgainAfter = 30 * time.Second
+
+var errAskAgain = errors.New("it looks for one that will approve it")
 
 // An access is a worker's right to join one coordinator's runs: a token, or an approval.
 type access struct {
@@ -76,7 +82,7 @@ func (a access) credentials(c Config) (credentials *link.Credentials, gossipKey 
 func (a access) explain(err error, address string) error {
 	switch {
 	case a.approved != nil && errors.Is(err, link.ErrKeyRefused):
-		return fatal{errors.New("the coordinator's owner has removed this worker; start it again to ask for a new approval")}
+		return fatal{fmt.Errorf("the coordinator has no approval for this worker, so %w", errAskAgain)}
 	case a.approved != nil && errors.Is(err, link.ErrWrongToken):
 		return fmt.Errorf("the coordinator at %s is not the one that approved this worker", address)
 	case errors.Is(err, link.ErrWrongToken) && (address != "" || errors.Is(err, link.ErrKeyRefused)):

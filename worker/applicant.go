@@ -158,10 +158,14 @@ func (a *applicant) findKnown(ctx context.Context) (pairing.Coordinator, bool) {
 			continue
 		}
 		searches.Go(func() {
-			answers, _ := locate.Search{
+			search := locate.Search{
 				Credentials: &link.Credentials{Key: a.asker.Key, Coordinator: k.Key}, Addresses: addresses, Patience: locate.Patience,
 				Enough: func(handshake.Standing) bool { return true },
-			}.Run(ctx)
+			}
+			if named := a.config.Coordinator; named != "" && !link.IsLoopback(named) && a.config.Discovery != discovery.Off {
+				search.Discover = netip.IPv4Unspecified() // It may have moved, or been taken over.
+			}
+			answers, _ := search.Run(ctx)
 			if best, found := choose(answers, ""); found {
 				known[i].Address = best.Address
 			}

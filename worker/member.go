@@ -95,6 +95,8 @@ func (m *member) run(ctx context.Context) error {
 			}
 		case m.config.GiveUpAfter > 0 && time.Since(lost) >= m.config.GiveUpAfter:
 			return fmt.Errorf("gave up after %v: %w", m.config.GiveUpAfter, err)
+		case m.access.approved != nil && m.config.GiveUpAfter == 0 && time.Since(lost) >= askAgainAfter:
+			return fmt.Errorf("this worker's coordinator has been away for %v, so while it waits %w", askAgainAfter, errAskAgain)
 		case time.Since(said) >= sayWaitingEvery:
 			said = time.Now()
 			m.log.Warn().Msgf("waiting: %v", err)

@@ -29,7 +29,7 @@ type route struct {
 	partner []string // where the run's other coordinator is, as that one has said
 	run     string   // the latest that has been joined
 	epoch   int64    // the highest that has been joined in that run
-	joined  bool
+	dialled bool
 	unheard bool // Nobody answered the last search, perhaps for want of time.
 }
 
@@ -44,7 +44,7 @@ func (r *route) arrived(w handshake.Welcome) {
 	if w.Run != r.run {
 		r.epoch, r.partner = 0, nil
 	}
-	r.run, r.epoch, r.joined = w.Run, max(r.epoch, w.Epoch), true
+	r.run, r.epoch = w.Run, max(r.epoch, w.Epoch)
 }
 
 // hear takes in what a coordinator has said of the other one.
@@ -55,7 +55,7 @@ func (r *route) hear(s handshake.Standing) {
 }
 
 // search returns where to look, and reports whether that is anywhere but at the named address.
-// A named address is looked for on the network only once it has worked, and is not loopback.
+// A named address is looked for on the network only once it has been dialled, and unless it is loopback.
 func (r *route) search(credentials *link.Credentials, gossiped []string) (s locate.Search, elsewhere bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -63,7 +63,7 @@ func (r *route) search(credentials *link.Credentials, gossiped []string) (s loca
 	if r.unheard {
 		s.Patience = link.HandshakeTimeout
 	}
-	if r.discovery && credentials != nil && (r.named == "" || r.joined && !link.IsLoopback(r.named)) {
+	if r.discovery && credentials != nil && (r.named == "" || r.dialled && !link.IsLoopback(r.named)) {
 		s.Discover = netip.IPv4Unspecified()
 	}
 	s.Addresses = slices.DeleteFunc(slices.Concat([]string{r.last, r.named}, r.partner, gossiped), func(a string) bool { return a == "" })
@@ -73,6 +73,9 @@ func (r *route) search(credentials *link.Credentials, gossiped []string) (s loca
 // dial returns a link to the coordinator. gossiped are addresses at which others have seen one.
 func (r *route) dial(ctx context.Context, credentials *link.Credentials, gossiped []string) (*link.Conn, error) {
 	search, elsewhere := r.search(credentials, gossiped)
+	r.mu.Lock()
+	r.dialled = true
+	r.mu.Unlock()
 	addresses := append([]string{r.named}, gossiped...)
 	if elsewhere {
 		address, err := r.find(ctx, search)
@@ -112,9 +115,12 @@ func (r *route) find(ctx context.Context, search locate.Search) (string, error) 
 		r.partner = append(best.Partner[:min(len(best.Partner), handshake.MaxAddresses-1)], best.Address)
 		return "", fmt.Errorf("the coordinator at %s only follows another, which does not answer; it takes over if that goes on", best.Address)
 	}
-	for _, a := range answers {
-		if a.Address == r.named || errors.Is(a.Err, link.ErrKeyRefused) {
-			return "", a.Err
+	for _, telling := range []func(locate.Answer) bool{
+		func(a locate.Answer) bool { return errors.Is(a.Err, link.ErrKeyRefused) },
+		func(a locate.Answer) bool { return a.Address == r.named },
+	} {
+		if i := slices.IndexFunc(answers, telling); i >= 0 {
+			return "", answers[i].Err
 		}
 	}
 	if discoveryErr != nil {

@@ -32,7 +32,7 @@ func TestWorkerPrefersItsOwnRunAndItsHighestEpoch(t *testing.T) {
 func TestWhenAWorkerSearchesTheNetwork(t *testing.T) {
 	for _, c := range []struct {
 		config               Config
-		atFirst, onceItJoins bool
+		atFirst, onceDialled bool
 	}{
 		{Config{}, true, true},
 		{Config{Coordinator: "192.168.1.20:7100"}, false, true},
@@ -41,11 +41,11 @@ func TestWhenAWorkerSearchesTheNetwork(t *testing.T) {
 		{Config{Coordinator: "localhost:7100"}, false, false},
 	} {
 		r := newRoute(c.config, "")
-		for _, want := range []bool{c.atFirst, c.onceItJoins} {
+		for _, want := range []bool{c.atFirst, c.onceDialled} {
 			if s, _ := r.search(new(link.Credentials), nil); s.Discover.IsValid() != want {
-				t.Errorf("with %q and discovery %q, having joined %t, it searches: %t", c.config.Coordinator, c.config.Discovery, r.joined, !want)
+				t.Errorf("with %q and discovery %q, having dialled %t, it searches: %t", c.config.Coordinator, c.config.Discovery, r.dialled, !want)
 			}
-			r.arrived(handshake.Welcome{Run: "run"})
+			r.dialled = true
 		}
 	}
 }

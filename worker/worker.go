@@ -33,6 +33,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -61,6 +62,10 @@ func Run(ctx context.Context, config Config) error {
 		c.PrivateLink = nil
 		if ctx.Err() != nil {
 			return nil
+		}
+		if errors.Is(err, errAskAgain) {
+			c.Log.Warn().Msg(err.Error())
+			continue
 		}
 		if !c.Stay || isTokenError(err) {
 			return err

@@ -154,9 +154,10 @@ func (f *feed) pack(c *Copy) (header message, contents []io.Reader) {
 		}
 	}
 	if c.Checkpoint != nil {
-		header = message{Step: c.Step, LastGood: c.LastGood, Saved: c.Saved, MetricsFrom: f.metrics}
+		header = message{Step: c.Step, LastGood: c.LastGood, Saved: c.Saved, MetricsFrom: f.metrics, Flags: f.leader.pair.Flags}
 		add(checkpointPart, io.NewSectionReader(c.Checkpoint, 0, c.Checkpoint.Len()), c.Checkpoint.Len())
-		add(rundir.Metrics, io.NewSectionReader(c.Metrics, f.metrics, c.MetricsSize-f.metrics), c.MetricsSize-f.metrics)
+		lines := max(c.MetricsSize-f.metrics, 0)
+		add(rundir.Metrics, io.NewSectionReader(c.Metrics, f.metrics, lines), lines)
 		addFiles(c.Files, func(string) bool { return true })
 		if c.Frozen != nil && !f.hasFrozen {
 			add(rundir.Frozen, c.Frozen, c.Frozen.Size())

@@ -7,6 +7,7 @@
 // again, [handshake.Standing.Outranks] says which goes on, and the other becomes its follower.
 //
 //	pair.go      where the other coordinator is
+//	ended.go     which runs a follower need not take over
 //	leader.go    the leader's watch for a rival, and its follower's link
 //	feed.go      what the leader sends on that link
 //	follower.go  when a follower copies, and when it takes over
@@ -83,6 +84,10 @@ type Ending struct {
 	State status.State `json:"state"`
 	Step  int64        `json:"step"`
 	Error string       `json:"error,omitempty"`
+
+	// If the run has diverged, it must be resumed from no later than LastGood.
+	Diverged bool  `json:"diverged,omitempty"`
+	LastGood int64 `json:"last_good,omitempty"`
 }
 
 // A message is any of a link's. Each sets only its own fields.
@@ -95,6 +100,8 @@ type message struct {
 	LastGood    int64  `json:"last_good,omitempty"`
 	Saved       int64  `json:"saved,omitempty"`
 	MetricsFrom int64  `json:"metrics_from,omitempty"` // the offset of that part in its file
+
+	Flags string `json:"flags,omitempty"` // see Config
 
 	Kept    bool    `json:"kept,omitempty"`
 	End     *Ending `json:"end,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +25,10 @@ const (
 	// spoolBudget is the memory for copies. Past it they wait on disk.
 	spoolBudget = 32 << 20
 
-	minPatience     = time.Second
-	dialEvery       = 300 * time.Millisecond
-	sayWaitingEvery = 15 * time.Second
+	restAfterFailure = time.Minute
+	minPatience      = time.Second
+	dialEvery        = 300 * time.Millisecond
+	sayWaitingEvery  = 15 * time.Second
 )
 
 // A fatal error is one that dialling again will not mend.
@@ -54,6 +56,10 @@ type Follower struct {
 	mirror   *mirror
 	pool     *spool.Pool
 	heard    time.Time // when the leader was last heard
+
+	// After a copy that could not be kept, no other is asked for until restUntil.
+	cannotKeep error
+	restUntil  time.Time
 
 	standing atomic.Pointer[handshake.Standing]
 	status   atomic.Pointer[status.Run]
@@ -103,6 +109,9 @@ func (f *Follower) Run(ctx context.Context) (*Ending, error) {
 		lost := time.Since(f.heard) >= f.patience
 		heard := f.heard
 		ending, err := f.attempt(ctx)
+		if ending != nil && ending.Diverged && f.mirror.held.Copy {
+			f.mirror.rollBack(ending.LastGood)
+		}
 		switch {
 		case ending != nil || ctx.Err() != nil:
 			return ending, nil
@@ -136,6 +145,8 @@ func (f *Follower) attempt(ctx context.Context) (*Ending, error) {
 			if named || f.pair.Named == "" {
 				why = a.Err
 			}
+		case a.Run != own.Run && slices.Contains(a.Ended, own.Run) && !f.terms.Overwrite:
+			return nil, fatal{fmt.Errorf("the coordinator at %s has ended the run in %s while this one was away; to follow its next run, give another --out, or --overwrite", a.Address, f.terms.Folder.Root)}
 		case a.Run != own.Run && !named:
 		default:
 			if why = f.judge(a.Address, a.Standing); why == nil {
@@ -160,16 +171,22 @@ func (f *Follower) judge(address string, other handshake.Standing) error {
 		return errOutranks
 	case !other.Leading:
 		return fmt.Errorf("the one at %s does not train yet", address)
-	case same || !f.mirror.occupied || f.terms.Overwrite:
+	case same || !f.mirror.occupied:
 		return nil
-	case f.pair.paired(own.Run) && !folder.LastEnding().Final(): // The leader has lost its folder, and begun anew.
+	case f.pair.paired(own.Run) && !folder.LastEnding().Final() && !slices.Contains(other.Ended, own.Run) && f.terms.Recipe.Repeats(f.mirror.plan):
+		// The leader may have lost its folder and begun anew, so even --overwrite leaves this copy.
 		return fmt.Errorf("the one at %s now trains another run; to follow that, give this one another --out", address)
+	case f.terms.Overwrite:
+		return nil
 	}
 	return fatal{fmt.Errorf("%s holds another run than the one at %s; give another --out, or --overwrite to replace it", folder.Root, address)}
 }
 
 // copyFrom keeps what the leader at address sends, until the link ends.
 func (f *Follower) copyFrom(ctx context.Context, address string) (*Ending, error) {
+	if time.Now().Before(f.restUntil) {
+		return nil, f.cannotKeep
+	}
 	conn, err := link.Dial(ctx, address, f.pair.Credentials)
 	if err != nil {
 		return nil, err
@@ -193,11 +210,15 @@ func (f *Follower) copyFrom(ctx context.Context, address string) (*Ending, error
 	conn.SetTimeout(f.patience)
 	for first := true; err == nil; first = false {
 		var p *parcel
-		if p, err = r.next(); err == nil {
+		p, err = r.next()
+		arrived := err == nil
+		if arrived {
 			err = f.keep(p, address, first)
 		}
 		if err == nil {
 			out.Urgent(message{Kept: true}.frame())
+		} else if arrived || errors.Is(err, spool.ErrFull) {
+			f.cannotKeep, f.restUntil = err, time.Now().Add(restAfterFailure)
 		}
 	}
 	err = out.Close(err)
@@ -239,6 +260,9 @@ func (f *Follower) keepCheckpoint(p *parcel, address string, first bool) error {
 	if err != nil {
 		p.release()
 		return err
+	}
+	if first && p.Flags != f.pair.Flags {
+		f.pair.Log.Warn().Msgf("the coordinator at %s has %s, and after a takeover this one goes on with %s", address, status.Label(p.Flags), f.pair.Flags)
 	}
 	step := p.Step
 	if err := f.mirror.take(p, plan, first); err != nil {

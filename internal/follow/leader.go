@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ const (
 	// These bound a leader's wait for its follower to take the last copy, when the run has
 	// ended and when it is only interrupted.
 	endWait       = time.Minute
-	interruptWait = 5 * time.Second
+	interruptWait = 20 * time.Second
 )
 
 var errReplaced = errors.New("it has dialled again")
@@ -54,6 +55,7 @@ type Leader struct {
 // Lead returns the leader of a run. It calls supersede, with an [ErrSuperseded], when it
 // meets a coordinator that outranks it.
 func (p *Pair) Lead(source Source, supersede func(error)) *Leader {
+	p.setEnded(source.Standing().Run, false)
 	return &Leader{pair: p, source: source, supersede: supersede}
 }
 
@@ -88,6 +90,10 @@ func (l *Leader) Watch(ctx context.Context) {
 // meet stands down if the coordinator at some addresses outranks this one, and reports whether it does.
 func (l *Leader) meet(other handshake.Standing, addresses ...string) bool {
 	own := l.Standing()
+	if own.Copy && slices.Contains(other.Ended, own.Run) {
+		l.supersede(fmt.Errorf("%w: the one at %s has ended it", ErrSuperseded, addresses[0]))
+		return true
+	}
 	if other.Run != own.Run || other.Process == own.Process || !other.Outranks(own) {
 		return false
 	}
@@ -191,6 +197,8 @@ func (l *Leader) End(ending *Ending) (context.Context, context.CancelFunc) {
 	wait := endWait
 	if ending == nil {
 		wait = interruptWait
+	} else if run := l.source.Standing().Run; l.pair.paired(run) {
+		l.pair.setEnded(run, true)
 	}
 	ctx, told := context.WithTimeout(context.Background(), wait)
 	l.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/swarm/swarm/internal/job/recipe"
 	"github.com/swarm/swarm/internal/proto/handshake"
@@ -13,6 +14,9 @@ import (
 	"github.com/swarm/swarm/internal/store/rundir"
 	"github.com/swarm/swarm/internal/transport/spool"
 )
+
+// longestUnsaved is how long a follower goes without saving, should its leader be unable to.
+const longestUnsaved = 15 * time.Minute
 
 // A parcel is a copy as it has arrived.
 type parcel struct {
@@ -62,6 +66,7 @@ type mirror struct {
 
 	unsaved *parcel // It is nil if the newest step is on disk.
 	saved   int64   // the leader's checkpoint when this folder last got one
+	savedAt time.Time
 }
 
 func openMirror(folder *store.Store) *mirror {
@@ -98,7 +103,7 @@ func (m *mirror) take(p *parcel, plan recipe.Plan, first bool) error {
 	switch {
 	case first:
 		m.drop()
-	case p.Saved != m.saved:
+	case p.Saved != m.saved || time.Since(m.savedAt) > longestUnsaved:
 		err = errors.Join(err, m.flush())
 	}
 	return err
@@ -116,6 +121,15 @@ func (m *mirror) flush() error {
 	return nil
 }
 
+// rollBack leaves the folder as the leader has left its own after a divergence.
+func (m *mirror) rollBack(lastGood int64) {
+	m.drop()
+	m.plan.Diverged = true
+	m.folder.Write(rundir.Job, rundir.JSON(m.plan))
+	m.folder.RollBack(lastGood)
+	m.folder.Flush()
+}
+
 func (m *mirror) drop() {
 	m.unsaved.release()
 	m.unsaved = nil
@@ -126,13 +140,13 @@ func (m *mirror) write(p *parcel, replaces bool) error {
 	if err == nil {
 		err = m.folder.KeepCopy(store.Copy{
 			Step: p.Step, LastGood: p.LastGood, Checkpoint: p.reader(checkpointPart), Frozen: p.reader(rundir.Frozen), Files: files,
-			Replaces: replaces, OwnEpoch: m.held.Epoch,
+			Replaces: replaces, HeldEpoch: m.held.Epoch,
 		})
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save step %d in %s: %w", p.Step, m.folder.Root, err)
 	}
-	m.saved = p.Saved
+	m.saved, m.savedAt = p.Saved, time.Now()
 	return nil
 }
 

@@ -22,11 +22,13 @@ import (
 // Config is what a coordinator needs in either role.
 type Config struct {
 	Credentials *link.Credentials // of the identity
+	Identity    string            // the path of its file
 	Approvals   *pairing.Approvals
 	Path        string          // of the file that remembers the other coordinator
 	Named       string          // the other's address, if a flag has named it
 	Addresses   func() []string // this coordinator's own
 	Discover    netip.Addr      // see locate.Search
+	Flags       string          // those that shape the run, but are not in its plan
 	Log         zerolog.Logger
 }
 
@@ -38,6 +40,7 @@ type Pair struct {
 
 	mu      sync.Mutex
 	partner partner
+	ended   []string // It is replaced, and never changed.
 }
 
 // A partner is also the content of the file.
@@ -49,6 +52,7 @@ type partner struct {
 // NewPair returns a pair that knows what its file does.
 func NewPair(c Config) *Pair {
 	p := &Pair{Config: c, process: rand.Uint64()}
+	p.ended = p.readEnded()
 	if data, err := os.ReadFile(c.Path); err == nil {
 		_ = json.Unmarshal(data, &p.partner) // Without it, the other coordinator finds this one.
 	}
@@ -98,6 +102,9 @@ func (p *Pair) remember(run string, addresses ...string) {
 // complete adds to a run's standing what is the coordinator's.
 func (p *Pair) complete(s handshake.Standing) handshake.Standing {
 	s.Process, s.Addresses, s.Partner = p.process, distinct(p.Addresses()...), p.addresses(s.Run)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.Ended = p.ended
 	return s
 }
 

@@ -20,7 +20,6 @@ type best struct {
 	*store.Best      // It is nil until a trained step has been evaluated.
 	misses      int  // evaluations since, none of them better
 	warned      bool // of an upturn since
-	unsaved     bool // It is the run's last step, and is saved with the result.
 
 	exportDue, exporting bool
 	exportAt             time.Duration // the earliest for the next
@@ -52,12 +51,9 @@ func (r *Run) judge(e status.Evaluation) {
 	switch {
 	case b.Best == nil || e.Loss < b.Loss:
 		b.Best, b.misses, b.warned = &store.Best{Run: r.plan.ID, Evaluation: e, HeldOut: r.evalSamples()}, 0, false
-		b.unsaved = r.phase == stopping || r.complete()
-		if !b.unsaved { // On a disk that is nearly full, the last model comes first.
-			b.exportDue = true
-			r.model.readers++
-			r.config.Store.SaveBest(*b.Best, r.model.Sections()[:store.ModelSections], func() { r.post(modelRead{}) })
-		}
+		b.exportDue = true
+		r.model.readers++
+		r.config.Store.SaveBest(*b.Best, r.model.Sections()[:store.ModelSections], func() { r.post(modelRead{}) })
 	case e.Step > b.Step:
 		b.misses++
 		if b.turnedUp(e.Loss) && !b.warned {

@@ -84,6 +84,7 @@ func (r *Run) copy(e copyWanted) {
 		return
 	}
 
+	r.publishStanding() // A copy must never be ahead of it.
 	now := r.present()
 	_, saved := r.config.Store.Steps()
 	c.Step, c.LastGood, c.Saved, c.Files, c.Checkpoint = now.Step, now.LastGood, saved, now.Files, r.feeder.pool.New()

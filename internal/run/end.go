@@ -40,6 +40,10 @@ type Outcome struct {
 	// Interrupted says that the workers wait for the run to resume, and Superseded that
 	// another coordinator has resumed it already.
 	Interrupted, Superseded bool
+
+	// Diverged says that the run must be resumed from no later than LastGood.
+	Diverged bool
+	LastGood int64
 }
 
 // An ending is how a run ends, and how far it has come with that.
@@ -165,7 +169,7 @@ func (r *Run) hasResult() bool {
 func (r *Run) saveResult() {
 	r.ending.triedAt, r.ending.retryAt = r.clock.Now(), 0
 	result := store.Result{Checkpoint: r.collect(), Exporter: r.exporter()}
-	if r.best.unsaved {
+	if r.best.Best != nil && r.best.Step == r.progress.Step {
 		result.Best = r.best.Best
 	}
 	r.config.Store.SaveResult(result, func(err error) { r.post(resultEnded{err}) })
@@ -229,6 +233,7 @@ func (r *Run) conclude() {
 	r.setPhase(ended)
 	last := r.describe()
 	e.outcome = Outcome{Summary: last.Summary(), Status: last, Repeated: !r.saver.claimed && e.state == status.Finished, Interrupted: e.keepWorkers}
+	e.outcome.Diverged, e.outcome.LastGood = r.plan.Diverged, r.health.LastGood
 	e.outcome.Summary.ModelStep, e.outcome.Summary.CheckpointStep = s.Steps()
 	if last.Result != nil && last.Result.Best != "" {
 		e.outcome.Summary.BestEvalLoss, e.outcome.Summary.BestStep = &last.Best.Loss, last.Best.Step

@@ -58,6 +58,9 @@ func newRoster(limit int, names Names) *roster {
 			ro.seats = append(ro.seats, ro.byName[s.Name])
 		}
 	}
+	if len(ro.seats) > 0 { // A follower needs them even if none changes.
+		ro.changed <- struct{}{}
+	}
 	return ro
 }
 

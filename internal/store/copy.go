@@ -23,8 +23,8 @@ type Copy struct {
 	// Replaces says that the folder's run is another, which its owner wants overwritten.
 	Replaces bool
 
-	// OwnEpoch is that of the work in the folder, if that is this coordinator's own.
-	OwnEpoch int64
+	// HeldEpoch is that of the work in the folder.
+	HeldEpoch int64
 }
 
 // IsCopy reports whether the folder's newest work is another coordinator's.
@@ -47,7 +47,8 @@ func (s *Store) NewestStep() int64 {
 // KeepCopy makes c the checkpoint that the folder resumes from, and returns once it is on
 // disk. It is for a store that is never claimed.
 //
-// Work of the coordinator's own is first renamed to end in .epoch-N, and nothing deletes it.
+// Work of the coordinator's own is first renamed to end in .epoch-N, and nothing deletes it. So are
+// copies of steps that the other coordinator has lost.
 func (s *Store) KeepCopy(c Copy) error {
 	incoming := s.Path(rundir.Checkpoints, ".copy"+atomicfile.PartialSuffix)
 	defer os.Remove(incoming)
@@ -58,8 +59,8 @@ func (s *Store) KeepCopy(c Copy) error {
 	switch {
 	case c.Replaces:
 		err = s.setAsideEarlierRun()
-	case !s.IsCopy():
-		err = s.setAsideOwnWork(fmt.Sprintf(".epoch-%d", c.OwnEpoch))
+	case !s.IsCopy() || s.NewestStep() > c.Step:
+		err = s.setAsideWork(fmt.Sprintf(".epoch-%d", c.HeldEpoch))
 	}
 	if err == nil && c.Frozen != nil {
 		err = writeFrom(s.Path(rundir.Checkpoints, rundir.Frozen), c.Frozen)
@@ -85,7 +86,7 @@ func writeFrom(path string, r io.Reader) error {
 	})
 }
 
-func (s *Store) setAsideOwnWork(suffix string) error {
+func (s *Store) setAsideWork(suffix string) error {
 	steps, err := s.checkpoints.Steps()
 	for _, step := range steps {
 		err = errors.Join(err, setAside(s.checkpoints.Path(step), suffix))
@@ -96,15 +97,8 @@ func (s *Store) setAsideOwnWork(suffix string) error {
 	return errors.Join(err, setAside(s.bestWeightsPath(), suffix))
 }
 
-// removeOutdatedBy removes old copies, and those of steps that the other coordinator has
-// lost in a restart and is doing again.
-func (s *Store) removeOutdatedBy(c Copy) error {
-	steps, err := s.checkpoints.Steps()
-	for _, step := range steps {
-		if step > c.Step {
-			err = errors.Join(err, os.Remove(s.checkpoints.Path(step)))
-		}
-	}
+// removeOutdatedBy removes old copies, and what is left of a run that c replaces.
+func (s *Store) removeOutdatedBy(c Copy) (err error) {
 	s.prune(keptCheckpoints, c.LastGood)
 	if c.Replaces {
 		s.removeSetAside(replacedSuffix, func(string) bool { return true })
@@ -140,8 +134,11 @@ func (s *Store) KeepFile(name string, data []byte) error { return s.write(name, 
 // Records are the files of a run that a copy takes from disk. Each is nil if it is missing, and
 // otherwise the receiver's to close.
 type Records struct {
-	Metrics, Best, Samples *os.File
-	MetricsSize            int64 // the bytes that hold the run's lines
+	Best, Samples *os.File
+
+	Metrics     io.ReaderAt
+	MetricsSize int64    // the bytes that hold the run's lines
+	opened      *os.File // Metrics, unless that is the writer's own file
 
 	// Growing says that the metrics only grow from now on. Until then, a resumed run may rewrite them.
 	Growing bool
@@ -149,7 +146,7 @@ type Records struct {
 
 // Close closes the files.
 func (r Records) Close() {
-	_, _, _ = r.Metrics.Close(), r.Best.Close(), r.Samples.Close() // They were only read, and a nil one does nothing.
+	_, _, _ = r.opened.Close(), r.Best.Close(), r.Samples.Close() // They were only read, and a nil one does nothing.
 }
 
 // OpenRecords calls done once the writes that are queued have been done.
@@ -158,9 +155,11 @@ func (s *Store) OpenRecords(done func(Records)) {
 		var r Records
 		r.Samples, _ = os.Open(s.Path(rundir.Samples))
 		r.Best, _ = os.Open(s.bestWeightsPath())
-		r.Metrics, _ = os.Open(s.Path(rundir.Metrics))
-		if r.Metrics != nil {
-			r.MetricsSize, r.Growing = s.metrics.Written(s.survey)
+		// The writer's file can be read even if the folder has been removed.
+		if file, size := s.metrics.Written(); file != nil {
+			r.Metrics, r.MetricsSize, r.Growing = file, size, true
+		} else if r.opened, _ = os.Open(s.Path(rundir.Metrics)); r.opened != nil {
+			r.Metrics, r.MetricsSize = r.opened, s.survey.Size()
 		}
 		done(r)
 	})

@@ -20,9 +20,9 @@ func TestCopiesReplaceEachOtherAndNeverOwnWork(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	// The other coordinator is restarted after step 60, and goes on from step 40.
-	for _, step := range []int64{10, 20, 30, 40, 50, 60, 45} {
-		if err := s.KeepCopy(Copy{Step: step, LastGood: 10, Checkpoint: strings.NewReader("copy"), OwnEpoch: 3}); err != nil {
+	// The other coordinator loses steps in a restart, and goes on in a new epoch.
+	for i, step := range []int64{10, 20, 30, 40, 50, 60, 45} {
+		if err := s.KeepCopy(Copy{Step: step, LastGood: 10, Checkpoint: strings.NewReader("copy"), HeldEpoch: 3 + int64(min(i, 1))}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -32,7 +32,7 @@ func TestCopiesReplaceEachOtherAndNeverOwnWork(t *testing.T) {
 		content, _ := os.ReadFile(path)
 		got = append(got, strings.TrimPrefix(filepath.Base(path), "step-00000000")+" "+string(content))
 	}
-	const want = "10.ckpt copy, 20.ckpt.epoch-3 own, 40.ckpt copy, 45.ckpt copy, 90.ckpt.epoch-3 own, metrics.jsonl.epoch-3 own"
+	const want = "10.ckpt.epoch-4 copy, 20.ckpt.epoch-3 own, 40.ckpt.epoch-4 copy, 45.ckpt copy, 50.ckpt.epoch-4 copy, 60.ckpt.epoch-4 copy, 90.ckpt.epoch-3 own, metrics.jsonl.epoch-3 own"
 	if strings.Join(got, ", ") != want || !s.IsCopy() {
 		t.Errorf("the folder has %q, and is a copy: %t", got, s.IsCopy())
 	}

@@ -21,7 +21,7 @@ type Result struct {
 	Checkpoint
 	Exporter
 
-	Best *Best // It is nil unless this step is a new best, which SaveBest has not been given.
+	Best *Best // It is nil unless this step is the best.
 }
 
 // SaveResult writes the last checkpoint and the model, and then calls done. After a
@@ -42,7 +42,7 @@ func (s *Store) SaveResult(r Result, done func(error)) {
 // saveBestResult brings the best model up to date. The run has its result even if that fails.
 func (s *Store) saveBestResult(r Result) error {
 	err := s.removeOthersBest(s.record.run)
-	if r.Best != nil {
+	if kept := s.ReadBest(s.record.run); r.Best != nil && (kept == nil || !kept.is(*r.Best)) { // The disk was full.
 		err = errors.Join(err, s.writeBest(*r.Best, r.Sections[:ModelSections], func() {}))
 	}
 	return errors.Join(err, s.exportBest(s.record.run, r.Exporter))

@@ -12,6 +12,9 @@ import (
 // MaxAddresses is how many addresses of one coordinator are passed on.
 const MaxAddresses = 8
 
+// MaxEnded is how many ended runs a coordinator names.
+const MaxEnded = 16
+
 // maxAddress is the longest name in DNS, and a port.
 const maxAddress = 253 + len(":65535")
 
@@ -34,16 +37,20 @@ type Standing struct {
 	// Addresses are the coordinator's own, and Partner those of the run's other coordinator.
 	Addresses []string `json:"addresses,omitempty"`
 	Partner   []string `json:"partner,omitempty"`
+
+	// Ended are runs that had a follower, and that this coordinator has ended.
+	Ended []string `json:"ended,omitempty"`
 }
 
 // Outranks reports whether s, and not other, should train the run that both hold.
 //
 // An epoch counts only from its first step. So a follower that took over by mistake, and
-// that no worker joined, gives way again to a leader that has trained on.
+// that no worker joined, gives way again to a leader that has trained on. A leader that has
+// lost steps in a restart gives way to a copy that has them.
 func (s Standing) Outranks(other Standing) bool {
 	return cmp.Or(
-		cmp.Compare(s.Epoch, other.Epoch), compareBool(!s.Copy, !other.Copy), compareBool(s.Leading, other.Leading),
-		cmp.Compare(s.Step, other.Step), cmp.Compare(s.Process, other.Process),
+		cmp.Compare(s.Epoch, other.Epoch), cmp.Compare(s.Step, other.Step), compareBool(!s.Copy, !other.Copy),
+		compareBool(s.Leading, other.Leading), cmp.Compare(s.Process, other.Process),
 	) > 0
 }
 

@@ -12,12 +12,13 @@ func TestWhoOutranksWhom(t *testing.T) {
 	descending := []Standing{
 		{Epoch: 1000, Step: 5, Copy: true},
 		{Epoch: 2, Step: 5},
-		{Epoch: 1, Step: 5, Leading: true},
-		{Epoch: 1, Step: 90},
-		{Epoch: 1, Step: 95, Copy: true, Leading: true},
-		{Epoch: 1, Step: 99, Copy: true, Process: 1},
+		{Epoch: 1, Step: 99, Copy: true},
+		{Epoch: 1, Step: 98, Leading: true},
+		{Epoch: 1, Step: 98},
+		{Epoch: 1, Step: 98, Copy: true, Leading: true},
 		{Epoch: 1, Step: 98, Copy: true, Process: 9},
 		{Epoch: 1, Step: 98, Copy: true, Process: 8},
+		{Epoch: 1, Step: 0, Leading: true},
 	}
 	for i, a := range descending {
 		for j, b := range descending {

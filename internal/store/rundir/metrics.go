@@ -53,6 +53,9 @@ type Survey struct {
 	clean bool  // Those bytes are whole lines and nothing else.
 }
 
+// Size returns the bytes at the start of the file that hold the lines which were found.
+func (s Survey) Size() int64 { return s.size }
+
 // ReadMetrics hands use each sound line up to step, and changes nothing.
 func (d *Dir) ReadMetrics(step int64, use func(Line)) (Survey, error) {
 	return d.scanMetrics(step, func(line Line, _ []byte) { use(line) })
@@ -193,13 +196,13 @@ func (m *MetricsWriter) flush() error {
 	return nil
 }
 
-// Written returns the bytes at the start of the file that hold the run's lines, and whether the
-// writer has taken the file over. Until it has, and for a nil writer, they are those of the survey.
-func (m *MetricsWriter) Written(survey Survey) (size int64, taken bool) {
+// Written returns the writer's file, for reading, and the bytes of its whole lines. The file is
+// nil until the first write, and for a nil writer.
+func (m *MetricsWriter) Written() (io.ReaderAt, int64) {
 	if m == nil || m.file == nil {
-		return survey.size, false
+		return nil, 0
 	}
-	return m.size, true
+	return m.file, m.size
 }
 
 // Sync makes the lines so far durable.

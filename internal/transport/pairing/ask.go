@@ -46,7 +46,7 @@ func (a *Asker) Ask(ctx context.Context, address string, terms Terms) (link.Pin,
 
 	err = a.ask(conn, terms)
 	if errors.Is(err, link.ErrKeyRefused) {
-		err = errors.New("it takes no requests to join; give --token, or run a newer swarm there")
+		err = errors.New("it takes no requests to join, since it only follows another coordinator or is an older swarm; ask the one that trains, or give --token")
 	}
 	if err != nil {
 		return link.Pin{}, fmt.Errorf("asking the coordinator at %s: %w", address, err)
