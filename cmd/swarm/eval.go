@@ -14,6 +14,7 @@ func evalCommand() *cobra.Command {
 	var (
 		o      infer.EvalOptions
 		asJSON bool
+		pack   string
 	)
 	cmd := &cobra.Command{
 		Use:   "eval --model DIR --data PATH",
@@ -30,7 +31,7 @@ func evalCommand() *cobra.Command {
 			case o.Context < 0:
 				return usagef("--context is %d; give a number above 0, or leave it out", o.Context)
 			}
-			o.Log = logger(cmd)
+			o.Log, o.Unpacked = logger(cmd), pack == "off"
 			o.Reading, o.Progress = console.Task(terminal(cmd), o.Log, "reading the data"), console.Task(terminal(cmd), o.Log, "evaluating")
 			result, err := infer.Eval(cmd.Context(), o)
 			switch {
@@ -47,6 +48,7 @@ func evalCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Data, "data", "", "the file or folder to evaluate on, all of it")
 	flags.IntVar(&o.Context, "context", 0, "tokens in a window (default: as the model was trained, or up to 512)")
+	flags.Var(oneOf(withDefault(&pack, "on"), "on", "off"), "pack", "whether rows of text share windows")
 	flags.StringVar(&o.Tokenizer, "tokenizer", "", "a tokenizer.json `file` to use instead of the model's")
 	flags.StringVar(&o.Label, "label", "", "a table's `column` of classes (default: as the model was trained)")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")

@@ -5,10 +5,125 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rs/zerolog"
+
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/data/tokenizer"
 	"github.com/swarm/swarm/internal/job/modelspec"
+	"github.com/swarm/swarm/internal/store/rundir"
 )
+
+// readData opens the data, and completes what it decides of the model.
+func (j *Job) readData(ctx context.Context, o Options) (err error) {
+	s := &j.Spec
+	options := dataOptions(*s, o.Data, o.EvalData)
+	options.Tokenizer, options.Progress, options.Unpacked = j.tokenizer, o.Progress, o.Pack == packOff
+	if o.Data == "" {
+		options.Text = o.Text
+	}
+	if j.folder == nil {
+		options.Vocab = 0 // a preset grows to fit a file of tokens
+	}
+	options.EndWithEOS, err = j.needsEOS()
+	if err != nil {
+		return err
+	}
+	earlier := earlierSpec(o.Resumes)
+	readings := []dataset.Options{options}
+	if o.Pack == "" && earlier.Format.Masked {
+		readings = alsoUnpacked(readings)
+	}
+	var v1 bool
+	j.data, v1, err = openAs(ctx, earlier.Data, readings)
+	if err != nil {
+		return err
+	}
+	if v1 {
+		o.Log.Warn().Msgf("%s began under an earlier swarm, so its data is read as it was then; a new run would read it differently", o.Resumes)
+	}
+	j.Train, j.Eval, s.Format, s.Data = j.data.Train, j.data.Eval, j.data.Format, j.data.Fingerprint
+	if j.data.Chats {
+		j.tokenizer = j.tokenizer.WithChatTemplate(j.data.Template)
+		if err := j.keepTemplate(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.MLP != nil && !j.pretrained():
+		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
+	case s.Llama != nil && s.Llama.Vocab != s.Format.Vocab:
+		s.Llama.Vocab = s.Format.Vocab
+		if o.Tokenizer == "" {
+			j.tokenizer = nil
+			o.Log.Info().Msg("the data's tokens are not bytes, so the model is saved with no tokenizer; --tokenizer gives it one")
+		}
+	}
+	if err := s.Validate(); err != nil {
+		return err
+	}
+	return j.describeData(ctx, o.Log)
+}
+
+// describeData tells how the data was read, and what about it may spoil the run.
+func (j *Job) describeData(ctx context.Context, log zerolog.Logger) error {
+	j.data.Log(log)
+	preview, errPreview := j.data.Preview()
+	doubts, errDoubts := j.data.Doubts(ctx)
+	untrained, errEnd := j.untrainedEnd()
+	if err := errors.Join(errPreview, errDoubts, errEnd); err != nil {
+		return err
+	}
+	if preview != "" {
+		log.Info().Msg("the first sample, with [[ and ]] around what the loss covers: " + preview)
+	}
+	for _, warning := range append(doubts, untrained...) {
+		log.Warn().Msg(warning)
+	}
+	return nil
+}
+
+// earlierSpec returns that of the run in a folder, or the zero Spec if there is none.
+func earlierSpec(dir string) modelspec.Spec {
+	var plan struct{ Spec modelspec.Spec }
+	if dir != "" {
+		_ = (&rundir.Dir{Root: dir}).ReadJSON(rundir.Job, &plan) // The run itself reports a folder that it cannot resume.
+	}
+	return plan.Spec
+}
+
+func alsoUnpacked(readings []dataset.Options) []dataset.Options {
+	for _, o := range readings {
+		o.Unpacked = true
+		readings = append(readings, o)
+	}
+	return readings
+}
+
+// openAs returns the data that has a fingerprint, under one of some readings or as the first
+// release read it. Failing that, or if the fingerprint is "", it returns the first reading's.
+func openAs(ctx context.Context, fingerprint string, readings []dataset.Options) (data *dataset.Data, v1 bool, err error) {
+	data, err = dataset.Open(ctx, readings[0])
+	if fingerprint == "" || err == nil && data.Fingerprint == fingerprint {
+		return data, false, err
+	}
+	adopt := func(other *dataset.Data, errOther error) bool {
+		matches := errOther == nil && other.Fingerprint == fingerprint
+		if matches {
+			data, other, err = other, data, nil
+		}
+		if other != nil {
+			_ = other.Close() // It was only read.
+		}
+		return matches
+	}
+	for _, o := range readings[1:] {
+		if adopt(dataset.Open(ctx, o)) {
+			return data, false, nil
+		}
+	}
+	v1 = !readings[0].Unpacked && adopt(dataset.OpenV1(ctx, readings[0]))
+	return data, v1, err
+}
 
 // OpenCopy opens a worker's own copy of the job's data. tokenizerPath may be ""
 // if the tokens are bytes.
@@ -28,7 +143,12 @@ func OpenCopy(ctx context.Context, s modelspec.Spec, path, evalPath, tokenizerPa
 			return nil, fmt.Errorf("the job has another tokenizer than this worker; give the same --tokenizer, %s", remedy)
 		}
 	}
-	data, err := dataset.Open(ctx, o)
+	readings := []dataset.Options{o}
+	if s.Format.Masked {
+		o.EndWithEOS = true
+		readings = alsoUnpacked(append(readings, o))
+	}
+	data, _, err := openAs(ctx, s.Data, readings)
 	if err != nil {
 		return nil, err
 	}

@@ -128,43 +128,6 @@ func (j *Job) readBase(o Options) (err error) {
 	return err
 }
 
-// readData opens the data, and completes what it decides of the model.
-func (j *Job) readData(ctx context.Context, o Options) (err error) {
-	s := &j.Spec
-	options := dataOptions(*s, o.Data, o.EvalData)
-	options.Tokenizer, options.Progress = j.tokenizer, o.Progress
-	if o.Data == "" {
-		options.Text = o.Text
-	}
-	if j.folder == nil {
-		options.Vocab = 0 // a preset grows to fit a file of tokens
-	}
-	j.data, err = dataset.Open(ctx, options)
-	if err != nil {
-		return err
-	}
-	for _, note := range j.data.Notes {
-		o.Log.Info().Msg(note)
-	}
-	j.Train, j.Eval, s.Format, s.Data = j.data.Train, j.data.Eval, j.data.Format, j.data.Fingerprint
-	if j.data.Chats {
-		if err := j.keepTemplate(); err != nil {
-			return err
-		}
-	}
-	switch {
-	case s.MLP != nil && !j.pretrained():
-		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
-	case s.Llama != nil && s.Llama.Vocab != s.Format.Vocab:
-		s.Llama.Vocab = s.Format.Vocab
-		if o.Tokenizer == "" {
-			j.tokenizer = nil
-			o.Log.Info().Msg("the data's tokens are not bytes, so the model is saved with no tokenizer; --tokenizer gives it one")
-		}
-	}
-	return s.Validate()
-}
-
 // Initial fills the trained tensors with the weights that training starts from.
 func (j *Job) Initial(weights []float32, seed uint64) error {
 	layout := j.Spec.Layout()

@@ -18,6 +18,10 @@ type Options struct {
 	Text           []byte // for a language model to train on if there is no Data
 	Tokenizer      string
 	Label          string
+	Pack           string // "on" or "off": whether documents share windows
+
+	// Resumes is the folder of a run that may be carried on. Its data is then read as it was.
+	Resumes string
 
 	// DataOptional lets a job with no data open, though it cannot train. Its model is then
 	// as [Shape] gives it.
@@ -33,6 +37,11 @@ type Options struct {
 	Log      zerolog.Logger
 }
 
+const (
+	packOn  = "on"
+	packOff = "off"
+)
+
 // An OptionError is the fault of a flag's value, and not of a file's content.
 type OptionError struct{ message string }
 
@@ -45,7 +54,7 @@ func optionErrorf(format string, args ...any) error {
 // The flags that suit more than one kind of model.
 var (
 	dataFlags  = []string{"data", "eval-data"}
-	textFlags  = []string{"tokenizer", "context"}
+	textFlags  = []string{"tokenizer", "context", "pack"}
 	loraFlags  = []string{"lora-rank", "lora-alpha", "lora-targets"}
 	tableFlags = []string{"label"}
 )
@@ -59,7 +68,7 @@ func (o Options) allow(model string, groups ...[]string) error {
 	}{
 		{"data", len(o.Data)}, {"eval-data", len(o.EvalData)}, {"tokenizer", len(o.Tokenizer)}, {"label", len(o.Label)},
 		{"layers", o.Layers}, {"width", o.Width}, {"heads", o.Heads}, {"context", o.Context},
-		{"lora-rank", o.LoRARank}, {"lora-targets", len(o.LoRATargets)},
+		{"lora-rank", o.LoRARank}, {"lora-targets", len(o.LoRATargets)}, {"pack", len(o.Pack)},
 	} {
 		switch {
 		case flag.value < 0:
@@ -67,6 +76,9 @@ func (o Options) allow(model string, groups ...[]string) error {
 		case flag.value > 0 && !slices.Contains(slices.Concat(groups...), flag.name):
 			return optionErrorf("--%s does not apply to %s; leave it out", flag.name, model)
 		}
+	}
+	if !slices.Contains([]string{"", packOn, packOff}, o.Pack) {
+		return optionErrorf("--pack is %q; it must be on or off", o.Pack)
 	}
 	if o.LoRARank == 0 && (o.LoRAAlpha != 0 || len(o.LoRATargets) > 0) {
 		return optionErrorf("--lora-alpha and --lora-targets need --lora-rank; 8 is a good start")

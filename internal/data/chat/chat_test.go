@@ -1,16 +1,11 @@
 package chat
 
 import (
-	"bytes"
-	"encoding/json"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/swarm/swarm/internal/data/tokenizer"
 	"github.com/swarm/swarm/internal/data/tokenizer/tokenizertest"
-	"github.com/swarm/swarm/internal/testing/testenv"
 )
 
 const (
@@ -72,7 +67,13 @@ func must[T any](value T, err error) T {
 }
 
 // inProcess is New without the sandbox.
-func inProcess(tok *tokenizer.Tokenizer) (*Template, error) { return newTemplate(tok, newProgram(tok)) }
+func inProcess(tok *tokenizer.Tokenizer) (*Template, error) {
+	return newTemplate(tok, newProgram(tok), false)
+}
+
+func newProgram(tok *tokenizer.Tokenizer) *program {
+	return &program{Source: Source(tok), Tokens: tok.SpecialTokens()}
+}
 
 func show(tok *tokenizer.Tokenizer, e Example) string {
 	var text strings.Builder
@@ -95,31 +96,6 @@ func TestOnlyAnswersAreScored(t *testing.T) {
 		template := must(inProcess(tok))
 		if got := show(tok, must(template.Example(must(Parse([]byte(c.chat), nil)), 1000))); got != c.want || template.EndOfTurn().Text != c.end {
 			t.Errorf("%s:\n got %q, ended by %q\nwant %q", c.name, got, template.EndOfTurn().Text, c.want)
-		}
-	}
-}
-
-func TestAgreesWithJinja2(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts Python")
-	}
-	var cases []map[string]any
-	var got, want []string
-	for _, c := range layouts {
-		tok := tokenizertest.New(t).WithChatTemplate(c.source)
-		for _, p := range []purpose{history, question} {
-			got = append(got, must(newProgram(tok).render(must(Parse([]byte(c.chat), nil)), p)))
-			cases = append(cases, map[string]any{"source": Source(tok), "messages": json.RawMessage(c.chat), "tools": nil, "add_generation_prompt": p == question})
-		}
-	}
-	cmd := exec.Command(testenv.Python(t), "testdata/oracle.py")
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(must(json.Marshal(cases))), os.Stderr
-	if err := json.Unmarshal(must(cmd.Output()), &want); err != nil {
-		t.Fatal(err)
-	}
-	for i := range got {
-		if got[i] != want[i] {
-			t.Errorf("%s:\n got %q\nwant %q", layouts[i/2].name, got[i], want[i])
 		}
 	}
 }
@@ -196,4 +172,15 @@ func FuzzExample(f *testing.F) {
 			}
 		}
 	})
+}
+
+// scoredText joins the scored tokens.
+func scoredText(tok *tokenizer.Tokenizer, e Example) string {
+	var ids []int32
+	for i, id := range e.Tokens {
+		if e.Scored[i] {
+			ids = append(ids, id)
+		}
+	}
+	return tok.Decode(ids)
 }

@@ -23,11 +23,6 @@ type sandbox struct {
 	failure  error // why the process is gone
 }
 
-type request struct {
-	Chat    Chat
-	Purpose purpose
-}
-
 type reply struct{ Text, Error string }
 
 func startSandbox(p *program) (*sandbox, error) {
@@ -55,12 +50,12 @@ func startSandbox(p *program) (*sandbox, error) {
 	return s, nil
 }
 
-func (s *sandbox) render(c Chat, p purpose) (string, error) {
+func (s *sandbox) render(q request) (string, error) {
 	var r reply
 	switch {
 	case s.failure != nil:
 		return "", s.failure
-	case s.requests.Encode(request{c, p}) != nil || s.replies.Decode(&r) != nil:
+	case s.requests.Encode(q) != nil || s.replies.Decode(&r) != nil:
 		return "", s.fail()
 	case r.Error != "":
 		return "", errors.New(r.Error)

@@ -58,7 +58,7 @@ func serve(requests *gob.Decoder, replies *gob.Encoder, busy *atomic.Int64) {
 			return
 		}
 		busy.Store(number)
-		text, err := p.render(r.Chat, r.Purpose)
+		text, err := p.render(r)
 		busy.Store(0)
 		answer := reply{Text: text}
 		if err != nil {

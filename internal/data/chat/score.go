@@ -3,71 +3,88 @@ package chat
 import (
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/swarm/swarm/internal/data/tokenizer"
 )
-
-// marker stands in for a turn's words, to show where a template puts them.
-const marker = "\uE000\uE001"
 
 // An Example is the tokens of a chat, or of a prompt and its completion.
 type Example struct {
 	Tokens []int32
 	Scored []bool // the assistant's words or the completion, and their end token
+
+	// Unprinted names, once each, the parts of a chat that its template leaves out.
+	Unprinted []string
 }
 
 // Example renders and tokenises a chat. Scored is only set for the first limit
 // tokens, since a long chat is cut to the context anyway.
 func (t *Template) Example(c Chat, limit int) (Example, error) {
+	if err := c.check(); err != nil && !t.v1 {
+		return Example{}, err
+	}
 	text, err := t.render(c, history)
 	if err != nil {
 		return Example{}, err
 	}
 	e := Example{Tokens: t.tokenizer.Encode(text)}
 	e.Scored = make([]bool, len(e.Tokens))
+	var places []place
+	if !t.v1 {
+		places, e.Unprinted = t.trace(c, text)
+	}
+	callsAreLost := slices.Contains(e.Unprinted, toolCallsName)
+	s := scorer{Example: e, tokenizer: t.tokenizer, text: text}
 	for i, m := range c.Messages {
-		if m.Role != Assistant || m.Unscored {
+		// A turn whose only part is lost would teach the model to answer with nothing.
+		isLost := m.ToolCalls != nil && callsAreLost && strings.TrimSpace(m.Content) == ""
+		if m.Role != Assistant || m.Unscored || isLost {
 			continue
 		}
-		start, end, err := t.turn(c, i, text)
+		answer, found := t.aroundWords(m, places, i, text)
+		if !found {
+			answer, err = t.findTurn(c, i, text, s.at)
+		}
 		if err != nil {
 			return Example{}, err
 		}
-		if start < end && e.score(t.tokenizer.Encode(text[:start]), len(t.tokenizer.Encode(text[:end]))) >= limit {
+		if answer.start < answer.end && s.score(answer) >= limit {
 			break
 		}
 	}
 	return e, nil
 }
 
-// turn returns where in text, the whole chat, the words of message i begin,
-// and where the mark that ends them ends.
-func (t *Template) turn(c Chat, i int, text string) (start, end int, err error) {
-	if i > 0 {
-		before, errBefore := t.render(Chat{c.Messages[:i], c.Tools}, question)
-		through, err := t.render(Chat{c.Messages[:i+1], c.Tools}, history)
-		if errBefore == nil && err == nil && strings.HasPrefix(text, through) && strings.HasPrefix(through, before) {
-			if last := strings.LastIndex(through[len(before):], t.end.Text); last >= 0 {
-				return len(before), len(before) + last + len(t.end.Text), nil
-			}
+// A span is a range of bytes in a rendered chat.
+type span struct{ start, end int }
+
+// A scorer marks the tokens of one span after another. It tokenises from the end of the
+// last span where that gives the same ids, so its time follows the text's length.
+type scorer struct {
+	Example
+	tokenizer *tokenizer.Tokenizer
+	text      string
+	at, token int // Tokens[token] begins at text[at].
+}
+
+// score returns the index of the token after the span.
+func (s *scorer) score(answer span) int {
+	if answer.start < s.at {
+		s.at, s.token = 0, 0
+	}
+	through := s.tokenizer.Encode(s.text[s.at:answer.end])
+	if s.at > 0 && sharedStart(through, s.Tokens[s.token:]) < len(through) {
+		s.at, s.token = 0, 0
+		through = s.tokenizer.Encode(s.text[:answer.end])
+	}
+	rest := Example{Tokens: s.Tokens[s.token:], Scored: s.Scored[s.token:]}
+	rest.score(s.tokenizer.Encode(s.text[s.at:answer.start]), len(through))
+	end := s.token + len(through)
+	if len(through) > 0 && end <= len(s.Tokens) {
+		if last := s.tokenizer.Decode(through[len(through)-1:]); strings.HasSuffix(s.text[:answer.end], last) {
+			s.at, s.token = answer.end-len(last), end-1
 		}
 	}
-	// Some templates lay out a turn differently once more follow it. There, the
-	// words are what changes when they are replaced.
-	marked := Chat{slices.Clone(c.Messages), c.Tools}
-	marked.Messages[i] = Message{Role: Assistant, Content: marker}
-	other, err := t.render(marked, history)
-	before, after, found := strings.Cut(other, marker)
-	if err != nil || !found {
-		return 0, 0, err
-	}
-	start = sharedStart([]byte(before), []byte(text))
-	end = max(start, len(text)-len(after))
-	if rest, ok := strings.CutPrefix(strings.TrimLeftFunc(text[end:], unicode.IsSpace), t.end.Text); ok {
-		end = len(text) - len(rest)
-	}
-	return start, end, nil
+	return end
 }
 
 // Completion tokenises a prompt and its completion as one text, between the
@@ -83,12 +100,11 @@ func Completion(tok *tokenizer.Tokenizer, prompt, completion string) Example {
 }
 
 // score marks the tokens from the first that is not also before's, which may
-// straddle the boundary, up to end. It returns end.
-func (e Example) score(before []int32, end int) int {
+// straddle the boundary, up to end.
+func (e Example) score(before []int32, end int) {
 	for i := sharedStart(before, e.Tokens); i < min(end, len(e.Tokens)); i++ {
 		e.Scored[i] = true
 	}
-	return end
 }
 
 func sharedStart[T comparable](a, b []T) int {

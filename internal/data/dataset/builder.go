@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/swarm/swarm/internal/data/chat"
 	"github.com/swarm/swarm/internal/data/records"
@@ -23,10 +24,12 @@ type builder struct {
 	tokenizer *tokenizer.Tokenizer
 	template  *chat.Template // opened for the first chat
 	format    records.Format // Masked if the corpus is records
+	v1        bool           // as in Options
 
 	body, index spool
 	summary
 	cut, tooLong, unanswered int64 // records
+	report                   report
 
 	window  []int32 // the part of a document that is in no record yet
 	scratch []byte
@@ -35,14 +38,14 @@ type builder struct {
 // build tokenises files, into the cache's entry if the result is large.
 func build(ctx context.Context, o Options, files []file, entry string) (*corpus, error) {
 	attempt := func(masked bool) (*corpus, error) {
-		b := &builder{tokenizer: o.Tokenizer, format: records.Format{Vocab: o.Vocab, Context: o.Context, Masked: masked}}
+		b := &builder{tokenizer: o.Tokenizer.WithChatTemplate(o.template()), v1: o.v1, format: records.Format{Vocab: o.Vocab, Context: o.Context, Masked: masked}}
 		defer b.close()
 		if err := b.readAll(newMeter(ctx, o.Progress, files), files); err != nil {
 			return nil, err
 		}
 		return seal(b.summary, &b.body, &b.index, entry)
 	}
-	c, err := attempt(false)
+	c, err := attempt(o.Unpacked)
 	if errors.Is(err, errNeedsRecords) {
 		return attempt(true)
 	}
@@ -64,6 +67,8 @@ func (b *builder) readAll(m *meter, files []file) (err error) {
 			err = f.read(m, func(r *bufio.Reader) error { return b.readRows(r, f.path) })
 		case kindParquet:
 			err = b.readParquet(m, f)
+		case kindCSV:
+			err = b.readSheetRows(m, f)
 		case kindTokens:
 			err = errors.Join(readTokenFile(m, f, b.addTokens), b.endDocument())
 		default:
@@ -74,8 +79,13 @@ func (b *builder) readAll(m *meter, files []file) (err error) {
 		}
 	}
 	m.finish()
+	b.Rows = b.report.rows
+	b.Notes, b.Warnings = b.report.sentences()
 	if b.format.Masked {
 		return b.finishRecords(describe(files))
+	}
+	if b.Tokens == 0 && b.Notes != nil {
+		return fmt.Errorf("%s has nothing to learn from: %s", describe(files), strings.Join(b.Notes, "; "))
 	}
 	return nil
 }
@@ -188,7 +198,8 @@ func (b *builder) finishRecords(name string) error {
 	case b.Records == 0 && b.tooLong > 0:
 		return fmt.Errorf("%s: every prompt fills the context of %d tokens before its answer begins; give a larger --context", name, b.format.Context)
 	case b.Records == 0:
-		return fmt.Errorf("%s: no row has a completion or an assistant's turn to learn from; add the answers", name)
+		reasons := slices.Concat([]string{"no row has a completion or an assistant's turn to learn from"}, b.Notes, b.Warnings)
+		return fmt.Errorf("%s: %s; add the answers", name, strings.Join(reasons, "; "))
 	}
 	note := func(count int64, what string, args ...any) {
 		if count > 0 {
@@ -199,5 +210,8 @@ func (b *builder) finishRecords(name string) error {
 	note(b.tooLong, "left out: cut to the context of %d tokens, nothing of the answer remains", b.format.Context)
 	note(b.unanswered, "left out: no completion or assistant's turn")
 	b.Chats = b.template != nil
+	if b.Chats && strings.Contains(b.tokenizer.ChatTemplate(), "strftime_now") {
+		b.Notes = append(b.Notes, "where the chat template asks for today's date it gets "+chat.TrainingDate.Format("2 January 2006")+", so that samples do not change overnight")
+	}
 	return b.markOffset()
 }

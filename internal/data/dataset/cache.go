@@ -20,6 +20,9 @@ import (
 // the layout of an entry changes.
 const cacheVersion = 1
 
+// rowsVersion changes instead where only files of rows would give other tokens.
+const rowsVersion = 2
+
 // Unused entries, and those that killed processes left unfinished, are removed.
 const (
 	keepUnused     = 30 * 24 * time.Hour
@@ -52,7 +55,9 @@ type summary struct {
 	IndexBytes int64    `json:"index_bytes"`
 	Digest     string   `json:"digest"`
 	Chats      bool     `json:"chats,omitempty"`
+	Rows       int64    `json:"rows,omitempty"` // of JSON, Parquet or CSV
 	Notes      []string `json:"notes,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
 }
 
 func (c *corpus) Close() error { return c.release() }
@@ -79,10 +84,16 @@ func openCorpus(ctx context.Context, o Options, files []file) (*corpus, error) {
 func cacheKey(ctx context.Context, o Options, files []file) (string, error) {
 	h := xxh3.New()
 	fmt.Fprintln(h, cacheVersion, o.Vocab, o.Tokenizer.Fingerprint())
+	if o.Unpacked {
+		fmt.Fprintln(h, "unpacked", o.Context)
+	}
 	for _, f := range files {
 		fmt.Fprintln(h, f.kind, f.size)
-		if f.kind == kindJSON {
-			fmt.Fprintln(h, o.Context) // records are cut to it
+		switch {
+		case o.v1 && f.kind == kindJSON:
+			fmt.Fprintln(h, o.Context)
+		case !o.v1 && f.kind.hasRows():
+			fmt.Fprintln(h, rowsVersion, o.Context, digest(o.template())) // Records are cut to the context.
 		}
 		if f.content != nil {
 			_, _ = h.Write(f.content)

@@ -1,6 +1,6 @@
 // Package dataset turns the files that people have into numbered samples.
 //
-// [Open] reads text, JSON Lines, Parquet or token files for a language model,
+// [Open] reads text, JSON Lines, Parquet, CSV or token files for a language model,
 // and IDX or CSV for a classifier. A [Set] hands out each sample as a compact
 // record, which is what travels to workers, and a [records.Format] decodes it there.
 package dataset
@@ -11,8 +11,10 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/rs/zerolog"
 	"github.com/zeebo/xxh3"
 
+	"github.com/swarm/swarm/internal/data/chat"
 	"github.com/swarm/swarm/internal/data/records"
 	"github.com/swarm/swarm/internal/data/tokenizer"
 )
@@ -50,9 +52,11 @@ type Options struct {
 	Whole    bool   // all of Path is held out, and Data.Train is nil
 
 	// For a language model.
-	Tokenizer *tokenizer.Tokenizer // nil means bytes
-	Vocab     int                  // zero means the tokenizer's, or what token files need
-	Context   int                  // a sample has at most Context+1 tokens
+	Tokenizer  *tokenizer.Tokenizer // nil means bytes
+	Vocab      int                  // zero means the tokenizer's, or what token files need
+	Context    int                  // a sample has at most Context+1 tokens
+	Unpacked   bool                 // No sample holds parts of two documents.
+	EndWithEOS bool                 // If the tokenizer has no chat template, turns end with EOS and never with <|im_end|>.
 
 	// For a classifier.
 	Table bool
@@ -67,6 +71,20 @@ type Options struct {
 	// Progress, if not nil, is told how many bytes of the files have been read.
 	// The last call for Path, and for EvalPath, has done equal to total.
 	Progress func(done, total int64)
+
+	// v1 reads the files as the first release did. Only [OpenV1] sets it.
+	v1 bool
+}
+
+// template returns the chat template that rows go through.
+func (o Options) template() string {
+	switch {
+	case o.v1:
+		return chat.SourceV1(o.Tokenizer)
+	case o.EndWithEOS && o.Tokenizer.ChatTemplate() == "":
+		return chat.EndedByEOS(o.Tokenizer)
+	}
+	return chat.Source(o.Tokenizer)
 }
 
 // Data is a training set and its held-out set.
@@ -79,10 +97,13 @@ type Data struct {
 	Fingerprint string
 
 	// Notes are what the user should hear: records cut, files left out.
-	Notes []string
+	// Warnings are those that are likely to spoil the result.
+	Notes, Warnings []string
 
 	// Chats is set if any sample went through a chat template.
-	Chats bool
+	// Template is then that template.
+	Chats    bool
+	Template string
 
 	// For tables. Label and Columns are empty if the file names no columns.
 	// Mean and Std are the training set's: one value, or one per input.
@@ -90,7 +111,8 @@ type Data struct {
 	Columns, Classes []string
 	Mean, Std        []float32
 
-	open []io.Closer
+	open  []io.Closer
+	texts *textSplit // It is nil for a table, and under Options.Whole.
 }
 
 // Open reads the data that o describes.
@@ -105,6 +127,13 @@ func Open(ctx context.Context, o Options) (*Data, error) {
 	return d, nil
 }
 
+// OpenV1 reads the data as the first release did, faults included. It is only for a run
+// that began so, and for a worker of such a run.
+func OpenV1(ctx context.Context, o Options) (*Data, error) {
+	o.v1 = true
+	return Open(ctx, o)
+}
+
 // Close releases the files behind the sets.
 func (d *Data) Close() error {
 	var err error
@@ -115,8 +144,22 @@ func (d *Data) Close() error {
 	return err
 }
 
+// Log writes the notes and the warnings.
+func (d *Data) Log(log zerolog.Logger) {
+	for _, note := range d.Notes {
+		log.Info().Msg(note)
+	}
+	for _, warning := range d.Warnings {
+		log.Warn().Msg(warning)
+	}
+}
+
 func (d *Data) notef(format string, args ...any) {
 	d.Notes = append(d.Notes, fmt.Sprintf(format, args...))
+}
+
+func (d *Data) warnf(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
 // heldOutFrom returns where the last tenth of n things begins.

@@ -4,17 +4,21 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/swarm/swarm/internal/data/jsonrow"
 )
 
 // kind is a file's format.
@@ -33,6 +37,9 @@ const (
 
 func (k kind) isTable() bool { return k == kindImages || k == kindLabels || k == kindCSV }
 
+// hasRows reports whether a language model reads the format row by row.
+func (k kind) hasRows() bool { return k == kindJSON || k == kindParquet || k == kindCSV }
+
 // A file is one data file, maybe gzipped.
 type file struct {
 	path    string
@@ -40,6 +47,12 @@ type file struct {
 	size    int64  // as stored
 	kind    kind
 	content []byte // if not nil, read instead of path
+
+	// startsAsRows says that the file, whatever its name, begins with JSON rows that swarm can read.
+	startsAsRows bool
+
+	// header is set for a CSV file whose columns a language model can read.
+	header *textHeader
 }
 
 // read calls use with the file's content, and reports its progress to m.
@@ -67,10 +80,35 @@ func (f file) read(m *meter, use func(*bufio.Reader) error) error {
 	return err
 }
 
-// rowKey matches the start of a JSON file of rows that swarm can train on.
-var rowKey = sync.OnceValue(func() *regexp.Regexp {
+// rowKeyV1 matches the start of a JSON file that the first release took for rows.
+var rowKeyV1 = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?is)^[\s\[]*\{.*"(text|prompt|completion|messages|conversations)"\s*:`)
 })
+
+// startsAsRows reports whether the first JSON object in head has the keys of a row. head may
+// end in the middle of that object. The keys of a lone object must be beyond doubt, since
+// most JSON files that are not lists are settings.
+func startsAsRows(head []byte) bool {
+	object := bytes.TrimLeft(head, "[ \t\r\n")
+	d := json.NewDecoder(bytes.NewReader(object))
+	if token, _ := d.Token(); token != json.Delim('{') {
+		return false
+	}
+	var keys []string
+	for d.More() {
+		key, err := d.Token()
+		if err != nil {
+			break
+		}
+		keys = append(keys, fmt.Sprint(key))
+		if d.Decode(new(json.RawMessage)) != nil {
+			return slices.ContainsFunc(keys, jsonrow.IsKey) || wrapperKey(keys) != "" && rowKeyV1().Match(head)
+		}
+	}
+	_, _ = d.Token() // This is the closing brace.
+	isOneOfMany := d.More() || bytes.Contains(head[:len(head)-len(object)], []byte("["))
+	return jsonrow.AreChats(keys) || isOneOfMany && (jsonrow.CanRead(keys) || startsWithMessage().Match(head))
+}
 
 // identify sets f.kind from the file's first bytes and its name.
 func (f *file) identify(ctx context.Context) error {
@@ -82,6 +120,7 @@ func (f *file) identify(ctx context.Context) error {
 		has := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 		text, _ := io.ReadAll(asUTF8(bytes.NewReader(head)))
 		binary := bytes.IndexByte(text, 0) >= 0
+		f.startsAsRows = !binary && startsAsRows(text)
 		switch ext := filepath.Ext(f.name); {
 		case has("version https://git-lfs"):
 			return fmt.Errorf("%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", f.path)
@@ -94,8 +133,8 @@ func (f *file) identify(ctx context.Context) error {
 		case ext == ".parquet" || has("PAR1") && binary:
 			f.kind = kindParquet
 		case ext == ".csv" || ext == ".tsv":
-			f.kind = kindCSV
-		case ext == ".jsonl" || ext == ".ndjson" || ext == ".json" && rowKey().Match(text):
+			f.kind, f.header = kindCSV, findTextHeader(text)
+		case ext == ".jsonl" || ext == ".ndjson" || ext == ".json" && rowKeyV1().Match(text):
 			f.kind = kindJSON
 		case ext == ".txt" || !binary:
 			f.kind = kindText

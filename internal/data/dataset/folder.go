@@ -20,7 +20,7 @@ func IsTable(ctx context.Context, path string) (bool, error) {
 	files, err := list(ctx, path)
 	var lead int64
 	for _, f := range files {
-		if f.kind.isTable() {
+		if f.kind.isTable() && !f.header.isChats() {
 			lead += f.size
 		} else if f.kind != kindUnknown && !f.isPaperwork() {
 			lead -= f.size
@@ -163,4 +163,11 @@ func (d *Data) noteLeftOut(all []file, used ...[]file) {
 	if left := filter(all, func(f file) bool { return !isUsed[f.path] }); len(left) > 0 {
 		d.notef("not read: %s", describe(left))
 	}
+}
+
+func (f file) extension() string { return path.Ext(f.name) }
+
+// isPackedData reports whether f is likely to hold a data set, in a format that swarm does not read.
+func (f file) isPackedData() bool {
+	return f.kind == kindUnknown && slices.Contains([]string{".arrow", ".zip", ".tar", ".tgz", ".zst", ".xz", ".bz2", ".7z", ".xlsx"}, f.extension())
 }

@@ -38,3 +38,11 @@ func listSome(names []string) string {
 	}
 	return strings.Join(quoted, ", ")
 }
+
+// counted writes "1 row" or "2 rows".
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -3,7 +3,9 @@ package dataset
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/swarm/swarm/internal/data/records"
 	"github.com/swarm/swarm/internal/data/tokenizer"
@@ -59,6 +61,15 @@ func openText(ctx context.Context, o Options, d *Data) error {
 		return err
 	}
 	d.Fingerprint = digest(hashedFormat(d.Format), train.identity(), held.identity())
+	if d.Chats {
+		d.Template = o.template()
+	}
+	if d.Chats && o.Tokenizer.ChatTemplate() == "" {
+		d.notef("the model has no chat template, so chats are laid out as ChatML")
+	}
+	if !o.Whole {
+		d.texts = &textSplit{train, held, o.Tokenizer, heldFiles == nil && len(trainFiles) > 1}
+	}
 	return nil
 }
 
@@ -68,7 +79,7 @@ func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, er
 	var all []file
 	if o.Text != nil {
 		train = []file{{path: "the text", size: int64(len(o.Text)), kind: kindText, content: o.Text}}
-	} else if all, train, err = listText(ctx, o.Path); err != nil {
+	} else if all, train, err = d.listText(ctx, o, o.Path); err != nil {
 		return nil, nil, err
 	}
 	if o.Whole {
@@ -77,7 +88,7 @@ func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, er
 	}
 	train, held = ownSplit(train)
 	if o.EvalPath != "" {
-		_, held, err = listText(ctx, o.EvalPath)
+		_, held, err = d.listText(ctx, o, o.EvalPath)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -88,23 +99,52 @@ func (d *Data) textFiles(ctx context.Context, o Options) (train, held []file, er
 	return train, held, nil
 }
 
-// listText returns all the files at path, and those that a language model reads.
-func listText(ctx context.Context, path string) (all, usable []file, err error) {
-	all, err = list(ctx, path)
+// listText returns all the files at root, and those that a language model reads.
+func (d *Data) listText(ctx context.Context, o Options, root string) (all, usable []file, err error) {
+	all, err = list(ctx, root)
 	if err != nil {
 		return nil, nil, err
+	}
+	if !o.v1 {
+		findRows(all, len(all) > 1)
 	}
 	usable = filter(all, func(f file) bool { return f.kind != kindUnknown && !f.kind.isTable() })
 	if slices.ContainsFunc(usable, func(f file) bool { return f.kind != kindText }) {
 		usable = filter(usable, func(f file) bool { return !f.isPaperwork() })
 	}
+	if !o.v1 && !slices.ContainsFunc(usable, func(f file) bool { return !f.isPaperwork() }) {
+		if sheets := filter(all, func(f file) bool { return f.header != nil }); len(sheets) > 0 {
+			usable = sheets
+		} else if slices.ContainsFunc(all, func(f file) bool { return f.kind.isTable() || f.isPackedData() }) {
+			usable = nil // The description of a data set is not its text.
+		}
+	}
+	if odd := filter(usable, func(f file) bool { return f.kind == kindText && (f.startsAsRows || f.extension() == ".json") }); len(odd) > 0 {
+		d.warnf("%s: JSON is read as plain text, with its keys and brackets; to have it read as rows, end its name with .jsonl", describe(odd))
+	}
 	switch {
 	case len(usable) > 0:
 		return all, usable, nil
 	case slices.ContainsFunc(all, func(f file) bool { return f.kind.isTable() }):
-		return nil, nil, fmt.Errorf("%s holds a table or images, and a language model needs text; use --model mlp, or give text or JSON Lines", path)
+		return nil, nil, fmt.Errorf("%s holds a table or images, and a language model needs text; use --model mlp, or give text, JSON Lines, or CSV with columns such as prompt and completion", root)
 	}
-	return nil, nil, fmt.Errorf("%s holds no text; give text, JSON Lines, Parquet or a .bin file of tokens, and unpack any archive but gzip first", path)
+	if slices.ContainsFunc(all, func(f file) bool { return f.extension() == ".arrow" }) {
+		return nil, nil, fmt.Errorf("%s is in Arrow's format; write it with the datasets library's to_parquet or to_json", root)
+	}
+	return nil, nil, fmt.Errorf("%s holds no text; give text, JSON Lines, Parquet or a .bin file of tokens, and unpack any archive but gzip first", root)
+}
+
+// findRows decides which .json files hold rows. The others in a folder describe its data.
+func findRows(files []file, inFolder bool) {
+	for i, f := range files {
+		switch {
+		case f.extension() != ".json" || f.kind != kindText && f.kind != kindJSON:
+		case inFolder && strings.HasPrefix(path.Base(f.name), "dataset_info"):
+			files[i].kind = kindText
+		case f.startsAsRows:
+			files[i].kind = kindJSON
+		}
+	}
 }
 
 // A part is a range of a corpus's records if it has them, or else of its tokens.
@@ -126,6 +166,12 @@ func (d *Data) openPart(ctx context.Context, o Options, files []file) (part, err
 	}
 	for _, note := range c.Notes {
 		d.notef("%s: %s", p.name, note)
+	}
+	for _, warning := range c.Warnings {
+		d.warnf("%s: %s", p.name, warning)
+	}
+	if c.Rows > 1 && !p.hasRecords() {
+		d.notef("%s: its rows are packed into shared windows, where each sees the end of the one before; --pack off keeps them apart", p.name)
 	}
 	return p, nil
 }

@@ -205,7 +205,7 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 	}
 	refuses(t, Options{Path: write(t, "a.json", "[\n{\"text\": \"a\"},\n{\"text\": 1}]"), Context: 4}, "line 3")
 	refuses(t, Options{Path: write(t, "a.json", `[{"text": "a"}`), Context: 4}, "not closed")
-	refuses(t, Options{Path: write(t, "a.json", `[{"instruction": "a", "output": "b"}]`), Context: 2}, `values for ["instruction", "output"]`)
+	refuses(t, Options{Path: write(t, "a.json", `[{"q": "a", "a": "b"}]`), Context: 2}, `values for ["a" "q"]`)
 }
 
 func llmc(magic, version, count uint32, tokens string) string {

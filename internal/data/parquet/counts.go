@@ -56,7 +56,7 @@ func (p *dataPage) cutLevels(highest levels) (err error) {
 	return err
 }
 
-func (p *dataPage) trim(highest levels, hasDictionary bool) (err error) {
+func (p *dataPage) trim(highest levels, kind format.Type, hasDictionary bool) (err error) {
 	p.repetition, _, err = trimLevels(p.repetition, highest.repetition, p.count)
 	if err != nil {
 		return damaged(err)
@@ -70,14 +70,18 @@ func (p *dataPage) trim(highest levels, hasDictionary bool) (err error) {
 	case present == 0:
 		p.encoding, p.values = format.Plain, nil
 	case p.encoding == format.Plain:
-		p.values, err = trimPlain(p.values, present)
+		p.values, err = trimPlain(p.values, kind, present)
 	case p.encoding == format.PlainDictionary || p.encoding == format.RLEDictionary: //nolint:staticcheck // older writers use the old name
 		p.values, err = trimIndices(p.values, present)
 		if !hasDictionary {
 			err = errors.New("a dictionary is missing")
 		}
-	case p.encoding == format.DeltaLengthByteArray:
-		err = checkDeltaLengths(p.values, present)
+	case p.encoding == format.RLE && kind == format.Boolean:
+		p.encoding = format.Plain
+		p.values, err = unpackBooleans(p.values, present)
+	case p.encoding == format.DeltaLengthByteArray && kind == format.ByteArray,
+		p.encoding == format.DeltaBinaryPacked && (kind == format.Int32 || kind == format.Int64):
+		err = checkDeltas(p.values, present)
 	default:
 		return unsupported("encoding", p.encoding)
 	}
@@ -147,8 +151,38 @@ func trimRuns(data []byte, width, count int) ([]byte, error) {
 	return data[:end], nil
 }
 
-// trimPlain keeps count strings, each of which follows its length.
-func trimPlain(data []byte, count int) ([]byte, error) {
+// unpackBooleans turns runs of booleans, which follow their length, into plain bits.
+func unpackBooleans(data []byte, count int) ([]byte, error) {
+	runs, _, err := cutPrefixed(data)
+	if err == nil {
+		runs, err = trimRuns(runs, 1, count)
+	}
+	if err != nil {
+		return nil, err
+	}
+	values, err := (&rle.Encoding{BitWidth: 1}).DecodeLevels(nil, runs)
+	if err != nil {
+		return nil, err
+	}
+	plain := make([]byte, (count+7)/8)
+	for i, value := range values[:count] {
+		plain[i/8] |= value & 1 << (i % 8)
+	}
+	return plain, nil
+}
+
+// plainBits gives the width of each type that can be read. Strings have none.
+var plainBits = map[format.Type]int{format.ByteArray: 0, format.Boolean: 1, format.Int32: 32, format.Float: 32, format.Int64: 64, format.Double: 64}
+
+// trimPlain keeps count values. Each string follows its length.
+func trimPlain(data []byte, kind format.Type, count int) ([]byte, error) {
+	if kind != format.ByteArray {
+		size := (count*plainBits[kind] + 7) / 8
+		if size > len(data) {
+			return nil, errShort
+		}
+		return data[:size], nil
+	}
 	rest := data
 	for range count {
 		_, after, err := cutPrefixed(rest)
@@ -160,8 +194,8 @@ func trimPlain(data []byte, count int) ([]byte, error) {
 	return data[:len(data)-len(rest)], nil
 }
 
-// checkDeltaLengths reads a header of three varints: a block's size, its number of parts, and the count.
-func checkDeltaLengths(data []byte, count int) error {
+// checkDeltas reads a header of three varints: a block's size, its number of parts, and the count.
+func checkDeltas(data []byte, count int) error {
 	header := bytes.NewReader(data)
 	for i := range 3 {
 		if n, err := binary.ReadUvarint(header); err != nil || n > maxPageValues || i == 2 && n != uint64(count) {

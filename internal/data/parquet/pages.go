@@ -18,13 +18,32 @@ import (
 // A pageSource gives parquet-go the pages of a column chunk, each one checked and uncompressed.
 type pageSource struct {
 	levels levels
-	zstd   *zstd.Decoder
+	kind   format.Type
+	memory *pageMemory
 	err    error // It is why the source ended early, in words for the user.
 
 	chunk         format.ColumnMetaData // Its NumValues counts down.
 	stored        *bufio.Reader
 	hasDictionary bool
 	ready         net.Buffers // What is left of the page being given.
+
+	dictionaryBytes, pageBytes int // These are the source's part of what memory holds.
+}
+
+// pageMemory is shared by the columns that are read together.
+type pageMemory struct {
+	held int64
+	zstd *zstd.Decoder
+}
+
+// resize changes one part of what is held.
+func (m *pageMemory) resize(part *int, size int) error {
+	m.held += int64(size - *part)
+	*part = size
+	if m.held > maxHeldBytes {
+		return fmt.Errorf("its columns' pages hold more than %d MiB together; write it again with smaller pages", maxHeldBytes>>20)
+	}
+	return nil
 }
 
 func (p *pageSource) open(file io.ReaderAt, chunk format.ColumnMetaData) {
@@ -36,9 +55,9 @@ func (p *pageSource) open(file io.ReaderAt, chunk format.ColumnMetaData) {
 	p.stored = bufio.NewReader(io.NewSectionReader(file, start, chunk.TotalCompressedSize))
 }
 
-func (p *pageSource) close() {
-	if p.zstd != nil {
-		p.zstd.Close()
+func (m *pageMemory) close() {
+	if m.zstd != nil {
+		m.zstd.Close()
 	}
 }
 
@@ -67,6 +86,14 @@ func (p *pageSource) next() (net.Buffers, error) {
 	count := v1.NumValues | v2.NumValues | h.DictionaryPageHeader.V.NumValues // Only one is set.
 	if uint32(h.CompressedPageSize) > maxPageBytes || uint32(h.UncompressedPageSize) > maxPageBytes || uint32(count) > maxPageValues {
 		return nil, fmt.Errorf("it has a page of more than %d MiB or %d values; write it again with smaller pages", maxPageBytes>>20, maxPageValues)
+	}
+	part := &p.pageBytes
+	if h.Type == format.DictionaryPage {
+		part = &p.dictionaryBytes
+	}
+	const bytesPerValue = 8 // A decoded value has two levels, and an index or an offset.
+	if err := p.memory.resize(part, int(max(h.CompressedPageSize, h.UncompressedPageSize))+bytesPerValue*int(count)); err != nil {
+		return nil, err
 	}
 	data, err := readBytes(p.stored, int(h.CompressedPageSize))
 	if err != nil {
@@ -114,7 +141,7 @@ func (p *pageSource) dictionaryPage(data []byte, count int32) (net.Buffers, erro
 		return nil, damaged("a column has two dictionaries")
 	}
 	p.hasDictionary = true
-	data, err := trimPlain(data, int(count))
+	data, err := trimPlain(data, p.kind, int(count))
 	if err != nil {
 		return nil, damaged(err)
 	}
@@ -127,7 +154,7 @@ func (p *pageSource) dataPage(page dataPage) (net.Buffers, error) {
 	if page.count == 0 {
 		return nil, nil
 	}
-	if err := page.trim(p.levels, p.hasDictionary); err != nil {
+	if err := page.trim(p.levels, p.kind, p.hasDictionary); err != nil {
 		return nil, err
 	}
 	p.chunk.NumValues -= int64(page.count)
@@ -156,11 +183,11 @@ func (p *pageSource) decompress(data []byte, size int) (plain []byte, err error)
 			plain, err = s2.Decode(nil, data)
 		}
 	case format.Zstd:
-		if p.zstd == nil {
-			p.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
+		if p.memory.zstd == nil {
+			p.memory.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 		}
 		if err == nil {
-			plain, err = p.zstd.DecodeAll(data, make([]byte, 0, size))
+			plain, err = p.memory.zstd.DecodeAll(data, make([]byte, 0, size))
 		}
 	case format.Gzip:
 		var r *gzip.Reader

@@ -50,8 +50,16 @@ func write(tb testing.TB, values []string, e encoding.Encoding, optional bool, o
 	return b.Bytes()
 }
 
+func openStrings(file []byte, path ...string) (*Column, error) {
+	f, err := Open(bytes.NewReader(file), int64(len(file)))
+	if err != nil {
+		return nil, err
+	}
+	return f.Strings(path...)
+}
+
 func read(file []byte, path ...string) (values []string, err error) {
-	c, err := Open(bytes.NewReader(file), int64(len(file)), path...)
+	c, err := openStrings(file, path...)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +131,7 @@ func TestNestedColumnsCanBeReached(t *testing.T) {
 		if err := writer.Write(&file, chats, writer.DataPageVersion(version+1), writer.Compression(&writer.Snappy)); err != nil {
 			t.Fatal(err)
 		}
-		c, err := Open(bytes.NewReader(file.Bytes()), int64(file.Len()), "messages", "list", "element", "content")
+		c, err := openStrings(file.Bytes(), "messages", "list", "element", "content")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -227,7 +235,7 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 	if err := writer.Write(&file, slices.Repeat([]row{{strings.Repeat("x", rowBytes)}}, rows), writer.Compression(&writer.Snappy)); err != nil {
 		t.Fatal(err)
 	}
-	c, err := Open(bytes.NewReader(file.Bytes()), int64(file.Len()), "text")
+	c, err := openStrings(file.Bytes(), "text")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,6 +23,7 @@ type EvalOptions struct {
 	Context     int    // zero: the one that the model was trained with, or at most 512
 	Tokenizer   string // instead of the model's own
 	Label       string // a table's column of classes
+	Unpacked    bool   // No window holds parts of two documents.
 	Threads     int    // zero: all cores
 
 	// Each may be nil. Reading counts bytes, and Progress samples.
@@ -77,7 +78,7 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 		return Evaluation{}, err
 	}
 	f.CheckContext(c.Context, o.Log)
-	data, err := dataset.Open(ctx, dataset.Options{Path: o.Data, Whole: true, Tokenizer: tok, Vocab: c.Vocab, Context: c.Context, Progress: o.Reading})
+	data, err := dataset.Open(ctx, dataset.Options{Path: o.Data, Whole: true, Tokenizer: tok, Vocab: c.Vocab, Context: c.Context, Unpacked: o.Unpacked, Progress: o.Reading})
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -96,8 +97,8 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 }
 
 func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evaluation, error) {
-	if o.Context != 0 || o.Tokenizer != "" {
-		return Evaluation{}, fmt.Errorf("--context and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
+	if o.Context != 0 || o.Tokenizer != "" || o.Unpacked {
+		return Evaluation{}, fmt.Errorf("--context, --pack and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
 	}
 	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Progress: o.Reading})
 	if err != nil {
@@ -116,7 +117,7 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 
 // evaluate returns the sums over the whole held-out set.
 func evaluate(ctx context.Context, f *modeldir.Folder, e engine.Engine, data *dataset.Data, size int, o EvalOptions) (total engine.Result, err error) {
-	logNotes(o.Log, data)
+	data.Log(o.Log)
 	err = eachBatch(data, size, func(batch engine.Batch) error {
 		r, err := e.Run(ctx, engine.Task{Kind: engine.Evaluate, Batches: []engine.Batch{batch}, Version: 1})
 		if err != nil {

@@ -1,14 +1,28 @@
-"""Renders chats as transformers does, with Jinja2: JSON on standard input, a list of texts on standard output."""
+"""Renders chats with transformers: JSON on standard input, and a list of texts on standard output.
 
+A text is null where the template refuses the chat.
+"""
+
+import datetime
 import json
 import sys
 
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from transformers.utils.chat_template_utils import render_jinja_template
 
-env = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-env.filters["tojson"] = lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent)
-texts = [
-    env.from_string(case.pop("source")).render(bos_token="<s>", eos_token="</s>", **case)
-    for case in json.load(sys.stdin.buffer)
-]
-json.dump(texts, sys.stdout)
+
+def render(case):
+    try:
+        texts, _ = render_jinja_template(
+            conversations=[case.pop("messages")],
+            chat_template=case.pop("source"),
+            bos_token="<s>",
+            eos_token="</s>",
+            strftime_now=datetime.date(2024, 7, 26).strftime,
+            **case,
+        )
+    except Exception:
+        return None
+    return texts[0]
+
+
+json.dump([render(case) for case in json.load(sys.stdin.buffer)], sys.stdout)
