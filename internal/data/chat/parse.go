@@ -16,11 +16,17 @@ const (
 	maxFields   = 32
 )
 
-var errNoMessages = errors.New(`a chat must be a list of objects that have "role" and "content", or "from" and "value"`)
+var (
+	errNoMessages = errors.New(`a chat must be a list of objects that have "role" and "content", or "from" and "value"`)
+	errManyFields = fmt.Errorf("the chat's messages and its template's arguments have more than %d names beside role and content, which is the limit; remove some", maxFields)
+)
 
 // Parse reads a JSON list of messages, as OpenAI, ShareGPT or Gemini write them.
 // tools is a JSON list, or nil.
 func Parse(messages, tools json.RawMessage) (Chat, error) {
+	if len(messages) > maxTextBytes {
+		return Chat{}, fmt.Errorf("the chat is longer than %d MiB, which is the limit; split it", maxTextBytes>>20)
+	}
 	turns, ok := jsonvalue.List(messages, MaxMessages)
 	if !ok {
 		return Chat{}, errNoMessages
@@ -30,6 +36,9 @@ func Parse(messages, tools json.RawMessage) (Chat, error) {
 		c.Tools = nil
 	}
 	for i, turn := range turns {
+		if jsonvalue.HasMoreKeys(turn, MaxMessages) {
+			return Chat{}, errManyFields
+		}
 		fields, ok := jsonvalue.NewObject(turn)
 		if !ok {
 			return Chat{}, errNoMessages
@@ -48,7 +57,7 @@ func (c Chat) check() error {
 		return fmt.Errorf("the chat has more than %d messages, which is the limit; split it", MaxMessages)
 	}
 	if len(c.fieldNames())+len(c.Variables) > maxFields {
-		return fmt.Errorf("the chat's messages and its template's arguments have more than %d names beside role and content, which is the limit; remove some", maxFields)
+		return errManyFields
 	}
 	return nil
 }
@@ -141,16 +150,20 @@ func toolCalls(data json.RawMessage) (json.RawMessage, error) {
 	for i, call := range calls {
 		parts[i] = jsonvalue.Unquoted(call)
 		switch o, ok := jsonvalue.NewObject(parts[i]); {
-		case ok && o.Value("function") != nil:
-		case ok && o.Value("name") != nil && o.Value("id") != nil:
+		case ok && isNamed(jsonvalue.NewObject(o.Value("function"))):
+		case isNamed(o, ok) && o.Value("id") != nil:
 			parts[i] = fmt.Appendf(nil, `{"id": %s, "type": "function", "function": %s}`, o.Value("id"), parts[i])
-		case ok && o.Value("name") != nil:
+		case isNamed(o, ok):
 			parts[i] = fmt.Appendf(nil, `{"type": "function", "function": %s}`, parts[i])
 		default:
 			return nil, errors.New(`has "tool_calls" that are not a list of {"function": {"name": ..., "arguments": ...}}; mend or remove them`)
 		}
 	}
 	return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(","))), nil
+}
+
+func isNamed(o *jsonvalue.Object, isObject bool) bool {
+	return isObject && !jsonvalue.IsEmpty(o.Value("name"))
 }
 
 // content reads a string, a number, or a list of parts that are all text.

@@ -29,6 +29,7 @@ type builder struct {
 	body, index spool
 	summary
 	cut, tooLong, unanswered int64 // records
+	longest                  int   // tokens in an example, before it is cut
 	report                   report
 
 	window  []int32 // the part of a document that is in no record yet
@@ -156,6 +157,7 @@ func (b *builder) endDocument() error {
 // addExample adds a record, keeping the start of one that is too long.
 func (b *builder) addExample(e chat.Example) error {
 	n := min(len(e.Tokens), b.format.Context+1)
+	b.longest = max(b.longest, len(e.Tokens))
 	scored := n > 1 && slices.Contains(e.Scored[1:n], true)
 	switch {
 	case !b.format.Masked:
@@ -196,7 +198,7 @@ func (b *builder) markOffset() error { return binary.Write(&b.index, binary.Litt
 func (b *builder) finishRecords(name string) error {
 	switch {
 	case b.Records == 0 && b.tooLong > 0:
-		return fmt.Errorf("%s: every prompt fills the context of %d tokens before its answer begins; give a larger --context", name, b.format.Context)
+		return fmt.Errorf("%s: every prompt fills the context of %d tokens before its answer begins; give a larger --context, such as %d for the longest row", name, b.format.Context, b.longest)
 	case b.Records == 0:
 		reasons := slices.Concat([]string{"no row has a completion or an assistant's turn to learn from"}, b.Notes, b.Warnings)
 		return fmt.Errorf("%s: %s; add the answers", name, strings.Join(reasons, "; "))
@@ -206,8 +208,8 @@ func (b *builder) finishRecords(name string) error {
 			b.Notes = append(b.Notes, fmt.Sprintf("%d of %d records %s", count, b.Records+b.tooLong+b.unanswered, fmt.Sprintf(what, args...)))
 		}
 	}
-	note(b.cut, "cut to the context of %d tokens; a larger --context keeps more", b.format.Context)
-	note(b.tooLong, "left out: cut to the context of %d tokens, nothing of the answer remains", b.format.Context)
+	note(b.cut, "cut to the context of %d tokens; --context %d keeps all", b.format.Context, b.longest)
+	note(b.tooLong, "left out: cut to the context of %d tokens, nothing of the answer remains; --context %d keeps all", b.format.Context, b.longest)
 	note(b.unanswered, "left out: no completion or assistant's turn")
 	b.Chats = b.template != nil
 	if b.Chats && strings.Contains(b.tokenizer.ChatTemplate(), "strftime_now") {

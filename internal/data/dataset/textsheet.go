@@ -58,11 +58,16 @@ func (b *builder) readSheetRows(m *meter, f file) error {
 			cells, err := r.Read()
 			if errors.Is(err, io.EOF) {
 				return nil
+			} else if lines.err != nil {
+				return fmt.Errorf("%s, after line %d: %w", f.path, line, lines.err)
 			} else if err != nil {
 				return fmt.Errorf("%s: %w; put a cell that holds a quote in quotes, and double that quote", f.path, err)
 			}
 			lines.advance(r.InputOffset())
 			line, _ = r.FieldPos(0)
+			if line == h.line { // A file that has a space after each delimiter shows it in its header.
+				r.TrimLeadingSpace = h.delimiter != '\t' && len(cells) > 1 && strings.HasPrefix(cells[1], " ")
+			}
 			if line <= h.line {
 				continue
 			}

@@ -13,6 +13,8 @@ import (
 	"github.com/swarm/swarm/internal/data/jsonvalue"
 )
 
+const maxKeys = 4096
+
 // A Kind says which fields of a [Row] hold it.
 type Kind uint8
 
@@ -84,6 +86,9 @@ func Read(data json.RawMessage) (Row, error) {
 	if jsonvalue.IsList(data) {
 		c, err := chat.Parse(data, nil)
 		return Row{Kind: Conversation, Chat: c}, err
+	}
+	if jsonvalue.HasMoreKeys(data, maxKeys) {
+		return Row{}, fmt.Errorf("the row has more than %d keys, which is the limit; write a list of rows, or one to a line", maxKeys)
 	}
 	o, ok := jsonvalue.NewObject(data)
 	if !ok {

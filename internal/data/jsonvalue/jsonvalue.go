@@ -81,6 +81,20 @@ func (o *Object) find(name string) string {
 // Rest returns the keys that were not taken, in order of name.
 func (o *Object) Rest() []string { return slices.Sorted(maps.Keys(o.values)) }
 
+// HasMoreKeys reports whether data is an object with more keys than limit. It reads no further than that.
+func HasMoreKeys(data json.RawMessage, limit int) bool {
+	if !IsObject(data) || bytes.Count(data, []byte(":")) <= limit {
+		return false
+	}
+	d := json.NewDecoder(bytes.NewReader(data))
+	_, _ = d.Token() // This is the opening brace.
+	for keys := 0; keys < limit && d.More(); keys++ {
+		_, _ = d.Token()
+		_ = d.Decode(new(json.RawMessage))
+	}
+	return d.More()
+}
+
 // IsObject reports whether data is an object.
 func IsObject(data json.RawMessage) bool { return len(data) > 0 && data[0] == '{' }
 

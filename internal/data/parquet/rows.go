@@ -146,7 +146,7 @@ func (a *assembler) writeValue(n *node) error {
 	}
 	items := n.children[0]
 	switch isWrapper := len(n.children) == 1 && items.RepetitionType.V == format.Repeated; {
-	case isWrapper && len(items.children) == 2 && items.Name == "key_value" && items.children[0].isRequiredString():
+	case isWrapper && len(items.children) == 2 && (items.Name == "key_value" || items.Name == "map") && items.children[0].isRequiredString():
 		return a.writeItems(items, "{}", func() error {
 			_, errKey := a.writeField(items.children[0])
 			a.out = append(a.out, ':')

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -38,17 +37,26 @@ func (a arguments) text(place int, name string) string {
 }
 
 // functions returns the variables through which a rewritten template calls filters and methods.
-var functions = sync.OnceValue(func() map[string]jinja.Value {
+func functions() map[string]jinja.Value {
 	values := map[string]jinja.Value{}
 	for prefix, table := range map[string]map[string]function{filterPrefix: filters, methodPrefix: methods} {
 		for name, f := range table {
-			values[prefix+name] = jinja.NewCallable(name, func(args []jinja.Value, named map[string]jinja.Value) (jinja.Value, error) {
-				return f(args[0], arguments{args[1:], named}), nil
-			})
+			values[prefix+name] = jinja.NewCallable(name, f.callable(name))
 		}
 	}
 	return values
-})
+}
+
+func (f function) callable(name string) func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
+	return func(args []jinja.Value, named map[string]jinja.Value) (result jinja.Value, err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("%s cannot be applied to %.60s (%v)", name, args[0].String(), cause)
+			}
+		}()
+		return f(args[0], arguments{args[1:], named}), nil
+	}
+}
 
 // filters are those that the library lacks, or in which it differs from Jinja2.
 var filters = map[string]function{

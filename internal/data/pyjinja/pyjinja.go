@@ -11,12 +11,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 )
 
 // A Template may run for any time, and take any amount of memory.
-type Template struct{ compiled *jinja.Template }
+type Template struct {
+	compiled  *jinja.Template
+	functions map[string]jinja.Value // These are the ones that it calls.
+}
 
 // Compile reads a template whose lines end with \n.
 func Compile(source string) (*Template, error) {
@@ -24,13 +28,16 @@ func Compile(source string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := jinja.Compile(rewrite(pieces))
-	return &Template{compiled}, err
+	source = rewrite(pieces)
+	t := &Template{functions: functions()}
+	maps.DeleteFunc(t.functions, func(name string, _ jinja.Value) bool { return !strings.Contains(source, name) })
+	t.compiled, err = jinja.Compile(source)
+	return t, err
 }
 
 // RenderValues runs the template. It adds its own functions to variables.
 func (t *Template) RenderValues(variables map[string]jinja.Value) (string, error) {
-	maps.Copy(variables, functions())
+	maps.Copy(variables, t.functions)
 	return t.compiled.RenderValues(variables)
 }
 

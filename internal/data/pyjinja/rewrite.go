@@ -28,11 +28,11 @@ func rewrite(pieces []piece) string {
 	var tags []string
 	var loops []*loop
 	for _, p := range pieces {
-		switch {
-		case p.opener == "":
+		switch p.opener {
+		case "":
 			tags = append(tags, "{{ "+quote(p.text)+" }}")
 			continue
-		case p.opener == "{{":
+		case "{{":
 			tags = append(tags, "{{ ("+join(expression(p.words))+") | "+asString+" }}")
 			continue
 		}
