@@ -18,7 +18,7 @@ func evalCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "eval --model DIR --data PATH",
-		Short: "Measure a model's loss, and a classifier's accuracy, on some data",
+		Short: "Measure a model's loss, and its accuracy or error on a table, on some data",
 		Example: `  swarm eval --model runs/RUN/model --data held-out.txt
   swarm eval --model SmolLM2-135M --data chats.jsonl --context 256 --json`,
 		Args: cobra.NoArgs,
@@ -50,7 +50,7 @@ func evalCommand() *cobra.Command {
 	flags.IntVar(&o.Context, "context", 0, "tokens in a window (default: as the model was trained, or up to 512)")
 	flags.Var(oneOf(withDefault(&pack, "on"), "on", "off"), "pack", "whether rows of text share windows")
 	flags.StringVar(&o.Tokenizer, "tokenizer", "", "a tokenizer.json `file` to use instead of the model's")
-	flags.StringVar(&o.Label, "label", "", "a table's `column` of classes (default: as the model was trained)")
+	flags.StringVar(&o.Label, "label", "", "a table's label `column` (default: as the model was trained)")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

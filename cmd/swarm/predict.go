@@ -4,13 +4,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/internal/tool/infer"
+	"github.com/swarm/swarm/internal/watch/console"
 )
 
 func predictCommand() *cobra.Command {
 	var o infer.PredictOptions
 	cmd := &cobra.Command{
 		Use:     "predict --model DIR --data PATH",
-		Short:   "Classify the rows of a table, or images, and print CSV",
+		Short:   "Predict the label of each row of a table, or of images, and print CSV",
 		Example: `  swarm predict --model runs/RUN/model --data new.csv > predictions.csv`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -21,6 +22,7 @@ func predictCommand() *cobra.Command {
 				return usagef("give --data the CSV or IDX file to classify")
 			}
 			o.Log = logger(cmd)
+			o.Reading = console.Task(terminal(cmd), o.Log, "reading the data")
 			return infer.Predict(cmd.Context(), cmd.OutOrStdout(), o)
 		},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/data/tokenizer"
 	"github.com/swarm/swarm/internal/job/modelspec"
@@ -16,6 +17,9 @@ import (
 // readData opens the data, and completes what it decides of the model.
 func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	s := &j.Spec
+	if err := j.chooseTask(o); err != nil {
+		return err
+	}
 	options := dataOptions(*s, o.Data, o.EvalData)
 	options.Tokenizer, options.Progress, options.Unpacked = j.tokenizer, o.Progress, o.Pack == packOff
 	if o.Data == "" {
@@ -51,6 +55,12 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	switch {
 	case s.MLP != nil && !j.pretrained():
 		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
+		if s.Format.Regression {
+			s.MLP.Target = &mlp.Target{Mean: float32(j.data.LabelMean), Std: float32(j.data.LabelStd)}
+			if j.data.LabelStd == 0 {
+				return fmt.Errorf("every training row of %s has the label %v; name another column with --label", o.Data, j.data.LabelMean)
+			}
+		}
 	case s.Llama != nil && s.Llama.Vocab != s.Format.Vocab:
 		s.Llama.Vocab = s.Format.Vocab
 		if o.Tokenizer == "" {
@@ -167,9 +177,9 @@ func dataOptions(s modelspec.Spec, path, evalPath string) dataset.Options {
 		o.Vocab, o.Context = s.Llama.Vocab, s.Llama.Context
 		return o
 	}
-	o.Table, o.Label = true, s.Table.Label
+	o.Table, o.Label, o.Task, o.Kinds = true, s.Table.Label, s.Table.Task, s.Table.Kinds
 	if s.Base != "" {
-		o.Inputs, o.Columns, o.Classes = s.MLP.Inputs, s.Table.Columns, s.Table.Classes
+		o.Inputs, o.Columns, o.Classes, o.Schema = s.MLP.Inputs, s.Table.Columns, s.Table.Classes, s.Table.Schema
 	}
 	return o
 }

@@ -32,11 +32,11 @@ type Job struct {
 // [*OptionError].
 func Open(ctx context.Context, o Options) (*Job, error) {
 	if o.Model == "" && o.Data != "" {
-		table, err := dataset.IsTable(ctx, o.Data)
+		table, err := isTable(ctx, o)
 		if err != nil {
 			return nil, err
 		}
-		if table || o.Label != "" {
+		if table {
 			o.Model = mlpModel
 		}
 	}
@@ -45,6 +45,9 @@ func Open(ctx context.Context, o Options) (*Job, error) {
 		return nil, errors.Join(err, j.Close())
 	}
 	j.Defaults = defaults(j.Spec)
+	if err := j.fitDefaults(ctx, o); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
 	return j, nil
 }
 

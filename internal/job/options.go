@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/internal/data/dataset"
 )
 
 // Options are the job flags. A zero value takes the model's default.
@@ -18,10 +20,16 @@ type Options struct {
 	Text           []byte // for a language model to train on if there is no Data
 	Tokenizer      string
 	Label          string
-	Pack           string // "on" or "off": whether documents share windows
+	Task           string   // "classify" or "regress"; "" or "auto" goes by the labels
+	Columns        []string // each NAME=KIND
+	Pack           string   // "on" or "off": whether documents share windows
 
 	// Resumes is the folder of a run that may be carried on. Its data is then read as it was.
 	Resumes string
+
+	// TryLengths lets trial runs on a small table decide Defaults.Steps, which takes some seconds.
+	// It is for a command that leaves the whole recipe to swarm.
+	TryLengths bool
 
 	// DataOptional lets a job with no data open, though it cannot train. Its model is then
 	// as [Shape] gives it.
@@ -42,6 +50,14 @@ const (
 	packOff = "off"
 )
 
+// task returns "" if the labels are to decide it.
+func (o Options) task() string {
+	if o.Task == "auto" {
+		return ""
+	}
+	return o.Task
+}
+
 // An OptionError is the fault of a flag's value, and not of a file's content.
 type OptionError struct{ message string }
 
@@ -56,7 +72,7 @@ var (
 	dataFlags  = []string{"data", "eval-data"}
 	textFlags  = []string{"tokenizer", "context", "pack"}
 	loraFlags  = []string{"lora-rank", "lora-alpha", "lora-targets"}
-	tableFlags = []string{"label"}
+	tableFlags = []string{"label", "task", "columns"}
 )
 
 // allow refuses any flag that was given and is in none of the groups, since it
@@ -69,6 +85,7 @@ func (o Options) allow(model string, groups ...[]string) error {
 		{"data", len(o.Data)}, {"eval-data", len(o.EvalData)}, {"tokenizer", len(o.Tokenizer)}, {"label", len(o.Label)},
 		{"layers", o.Layers}, {"width", o.Width}, {"heads", o.Heads}, {"context", o.Context},
 		{"lora-rank", o.LoRARank}, {"lora-targets", len(o.LoRATargets)}, {"pack", len(o.Pack)},
+		{"task", len(o.task())}, {"columns", len(o.Columns)},
 	} {
 		switch {
 		case flag.value < 0:
@@ -79,6 +96,9 @@ func (o Options) allow(model string, groups ...[]string) error {
 	}
 	if !slices.Contains([]string{"", packOn, packOff}, o.Pack) {
 		return optionErrorf("--pack is %q; it must be on or off", o.Pack)
+	}
+	if !slices.Contains([]string{"", dataset.Classify, dataset.Regress}, o.task()) {
+		return optionErrorf("--task is %q; it must be auto, classify or regress", o.Task)
 	}
 	if o.LoRARank == 0 && (o.LoRAAlpha != 0 || len(o.LoRATargets) > 0) {
 		return optionErrorf("--lora-alpha and --lora-targets need --lora-rank; 8 is a good start")

@@ -11,11 +11,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/swarm/swarm/internal/data/records"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
+
+var errManyClasses = fmt.Errorf("there are more than %d classes; name the column of classes with --label, or give --task regress", records.MaxClasses)
 
 // classKey is the same for the spellings of one class: "Cat" and "cat.", "3" and "3.0".
 func classKey(name string) string {
-	name = nameKey(name)
+	name = cells.Key(name)
 	name = cmp.Or(strings.TrimRight(name, "."), name)
 	if x, err := strconv.ParseFloat(name, 64); err == nil && math.Abs(x) < 1<<53 {
 		return strconv.FormatFloat(x, 'f', -1, 64)
@@ -40,16 +44,13 @@ func (t *table) class(name string) (uint16, error) {
 	case t.hasModel:
 		return 0, fmt.Errorf("the model has no class %q; its classes are %s", clip(name), listSome(t.classes))
 	case len(t.classes) == records.MaxClasses:
-		return 0, fmt.Errorf("there are more than %d classes; name the column of classes with --label", records.MaxClasses)
+		return 0, errManyClasses
 	}
 	if slices.Contains([]string{"n/a", "#n/a", "nan", "null", "#div/0!", "#value!", "#ref!"}, key) {
 		return 0, fmt.Errorf("the label is %q, which means that it is missing; fill it in, or remove the row", name)
 	}
-	if x, err := strconv.ParseFloat(key, 64); err == nil {
+	if _, err := strconv.ParseFloat(key, 64); err == nil {
 		name = key
-		if x != math.Trunc(x) {
-			return 0, fmt.Errorf("the label %s is neither a name nor a whole number; name the column of classes with --label", key)
-		}
 	}
 	class = uint16(len(t.classes))
 	t.classOf[strings.Clone(key)] = class
@@ -75,7 +76,10 @@ func (t *table) sortClasses() {
 	for i, name := range t.classes {
 		renumber[t.classOf[classKey(name)]] = uint16(i)
 	}
-	for row := range slices.Chunk(t.data, t.format.MaxRecord()) {
+	for key, class := range t.classOf {
+		t.classOf[key] = renumber[class]
+	}
+	for row := range slices.Chunk(t.data, max(1, t.format.MaxRecord())) {
 		binary.LittleEndian.PutUint16(row, renumber[binary.LittleEndian.Uint16(row)])
 	}
 }

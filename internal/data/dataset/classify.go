@@ -2,9 +2,9 @@ package dataset
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
@@ -14,14 +14,58 @@ var (
 	errNotUTF8  = errors.New("the text is not UTF-8; save the file as CSV UTF-8")
 )
 
-// openTable fills d with data for a classifier.
+// The values of Options.Task.
+const (
+	Classify = "classify"
+	Regress  = "regress"
+)
+
+// openTable fills d with data for the mlp.
 func openTable(ctx context.Context, o Options, d *Data) error {
-	t := newTable(o)
 	source, err := listTables(ctx, o.Path)
 	if err != nil {
 		return err
 	}
 	d.noteLeftOut(source.all, source.train, source.held)
+	first := source.train[0]
+	switch {
+	case first.kind == kindImages && (o.Task == Regress || o.Kinds != nil):
+		return fmt.Errorf("%s holds images with classes, so --task regress and --columns do not apply; leave them out", o.Path)
+	case first.kind == kindImages || o.v1 || o.Inputs > 0 && o.Schema == nil:
+		err = d.readNumbers(ctx, o, source)
+	case o.Schema == nil && o.Task != Regress && o.Kinds == nil && first.looksLikePixels(ctx, o.Label) && d.readNumbers(ctx, o, source) == nil:
+	default:
+		err = d.readColumns(ctx, o, source)
+	}
+	if err != nil || o.Unlabelled {
+		return err
+	}
+	return d.summariseLabels()
+}
+
+// looksLikePixels reports whether a CSV file's first rows are a label and a picture's bytes.
+func (f file) looksLikePixels(ctx context.Context, label string) bool {
+	s, err := f.layout(ctx, label)
+	if err != nil {
+		return false
+	}
+	areBytes := func(column int) bool {
+		return !slices.ContainsFunc(s.sample, func(row sheetRow) bool {
+			x, err := s.Parse(row.cell(column))
+			return err != nil || x != float64(byte(int(x)))
+		})
+	}
+	// The label may be bytes too, and so may the rows' numbers.
+	n := len(slices.DeleteFunc(slices.Clone(s.columns), func(c int) bool { return !areBytes(c) || s.isRowNumber(c) }))
+	others := len(slices.DeleteFunc(slices.Clone(s.columns), func(c int) bool { return areBytes(c) || s.isRowNumber(c) }))
+	hasWordLabel := others == 1 && slices.ContainsFunc(s.columns, func(c int) bool { return !s.numeric[c] })
+	return others == 0 && isImage(n-1) || hasWordLabel && isImage(n)
+}
+
+// readNumbers reads, into memory, rows whose every input is a number that needs nothing learnt
+// but its scale: pictures, and tables as the first release took them.
+func (d *Data) readNumbers(ctx context.Context, o Options, source tableSource) (err error) {
+	t := newTable(o)
 	var split int
 	if o.Whole {
 		err = d.readWhole(ctx, o, t, source)
@@ -33,9 +77,12 @@ func openTable(ctx context.Context, o Options, d *Data) error {
 	}
 	if !t.hasModel && !t.unlabelled {
 		if len(t.classes) < 2 && !o.Whole {
-			return fmt.Errorf("every row of %s has the class %s; a classifier needs two or more, so name the column of classes with --label", o.Path, listSome(t.classes))
+			return errOneClass(o.Path, t.classes)
 		}
 		t.sortClasses()
+	}
+	if split == drawnSplit {
+		split = t.drawHeldOut()
 	}
 	d.Format, d.Label, d.Columns, d.Classes = t.format, t.label, t.columns, t.classes
 	d.Notes = append(d.Notes, t.notes...)
@@ -43,12 +90,14 @@ func openTable(ctx context.Context, o Options, d *Data) error {
 	d.Fingerprint = digest(hashedFormat(d.Format), split, xxh3.Hash128(t.data))
 	size := d.Format.MaxRecord()
 	train, held := newRows(t.data[:split*size], size), newRows(t.data[split*size:], size)
+	if held.Len() == 0 {
+		return errTooShort(o.Path)
+	}
 	d.Eval = held
 	if o.Whole {
 		return nil
 	}
 	d.Train = train
-	d.noteUnevenSplit(train, held)
 	return d.measure(train, t.pixels)
 }
 
@@ -68,13 +117,18 @@ func (t *table) readFiles(ctx context.Context, o Options, files, labels []file) 
 	return nil
 }
 
-// readWhole reads what is to be evaluated: of a folder with a test split, that split.
+// readWhole reads what is to be evaluated.
 func (d *Data) readWhole(ctx context.Context, o Options, t *table, s tableSource) error {
+	return t.readFiles(ctx, o, d.evaluated(s), s.labels)
+}
+
+// evaluated returns the files to evaluate on: of a folder with a test split, that split.
+func (d *Data) evaluated(s tableSource) []file {
 	if s.isFolder && s.held != nil {
 		d.notef("using the test split, %s", describe(s.held))
-		s.train = s.held
+		return s.held
 	}
-	return t.readFiles(ctx, o, s.train, s.labels)
+	return s.train
 }
 
 // readSplit reads the training rows, then the held-out ones, and returns where those begin.
@@ -95,31 +149,24 @@ func (d *Data) readSplit(ctx context.Context, o Options, t *table, s tableSource
 		if !errors.Is(err, errNoLabels) || t.len() > n {
 			return n, err
 		}
-		d.notef("%s has no labels, so the last tenth of the training rows is held out", describe(s.held))
+		d.notef("%s has no labels, so a tenth of the training rows is held out", describe(s.held))
 	}
 	if n < 2 {
-		return 0, fmt.Errorf("%s is too short: it has one row, and one is needed to train on and one to hold out; give more", o.Path)
+		return 0, errTooShort(o.Path)
 	}
-	return int(heldOutFrom(int64(n))), nil
+	if o.v1 {
+		return int(heldOutFrom(int64(n))), nil
+	}
+	return drawnSplit, nil
 }
 
-// noteUnevenSplit warns of a table that is sorted by class, or has stray labels.
-func (d *Data) noteUnevenSplit(train, held rows) {
-	counts := make([][2]int64, len(d.Classes))
-	for side, set := range []rows{train, held} {
-		for i := range int(set.Len()) {
-			counts[binary.LittleEndian.Uint16(set.row(i))][side]++
-		}
-	}
-	var rare []string
-	for class, n := range counts {
-		if held.Len() >= 10 && n[1] == held.Len() && 2*n[0] < train.Len() {
-			d.notef("every held-out row has the class %q; if the rows are sorted by class, shuffle them or give --eval-data", d.Classes[class])
-		} else if n[0] == 0 || n[0]+n[1] == 1 && train.Len() > 5*int64(len(counts)) {
-			rare = append(rare, d.Classes[class])
-		}
-	}
-	if rare != nil {
-		d.notef("classes with one training row or none: %s; check their spelling, and that the rows are shuffled", listSome(rare))
-	}
+// drawnSplit stands for the place where the held-out rows begin, while they are still among the others.
+const drawnSplit = -1
+
+func errTooShort(path string) error {
+	return fmt.Errorf("%s is too short: rows are needed both to train on and to hold out; give more", path)
+}
+
+func errOneClass(path string, classes []string) error {
+	return fmt.Errorf("every row of %s has the class %s; a classifier needs two or more, so name the column of classes with --label", path, listSome(classes))
 }

@@ -6,15 +6,9 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
-	"golang.org/x/text/unicode/norm"
+	"github.com/swarm/swarm/internal/data/cells"
 )
-
-// nameKey is the same for names that differ in case, spacing or Unicode form.
-func nameKey(name string) string {
-	return strings.ToLower(strings.Join(strings.Fields(norm.NFKC.String(name)), " "))
-}
 
 // roles says what a sheet's columns are for.
 type roles struct {
@@ -91,7 +85,7 @@ func without(columns []int, taken ...int) []int {
 }
 
 func (s *sheet) hasNumbers(column int) bool {
-	return slices.ContainsFunc(s.sample, func(row sheetRow) bool { return isNumber(row.cell(column)) })
+	return slices.ContainsFunc(s.sample, func(row sheetRow) bool { return cells.IsNumber(row.cell(column)) })
 }
 
 // namedLabel returns the column that label names or numbers, or -1.
@@ -102,7 +96,7 @@ func (t *table) namedLabel(s *sheet, label string) (int, error) {
 	if label == "" {
 		return -1, nil
 	}
-	if i := slices.IndexFunc(s.header, func(name string) bool { return nameKey(name) == nameKey(label) }); i >= 0 {
+	if i := slices.IndexFunc(s.header, func(name string) bool { return cells.Key(name) == cells.Key(label) }); i >= 0 {
 		return i, nil
 	}
 	// Data for a trained model may lack the label, or call it something else.
@@ -126,17 +120,17 @@ func (t *table) namedInputs(s *sheet, free []int) (inputs []int, err error) {
 	}
 	byName := map[string][]int{}
 	for _, column := range free {
-		key := nameKey(s.name(column))
+		key := cells.Key(s.name(column))
 		byName[key] = append(byName[key], column)
 	}
 	for _, name := range t.columns {
-		found := byName[nameKey(name)]
+		found := byName[cells.Key(name)]
 		if len(found) == 0 && isImage(len(t.columns)) { // pixels go by many names
 			return nil, nil
 		} else if len(found) == 0 {
 			return nil, fmt.Errorf("it has no column %q, which is one of the model's inputs; its columns are %s", clip(name), listSome(s.header))
 		}
-		inputs, byName[nameKey(name)] = append(inputs, found[0]), found[1:]
+		inputs, byName[cells.Key(name)] = append(inputs, found[0]), found[1:]
 	}
 	return inputs, nil
 }
@@ -149,5 +143,5 @@ func isImage(n int) bool {
 
 func (s *sheet) isRowNumber(column int) bool {
 	return s.header != nil && column == s.columns[0] &&
-		slices.Contains([]string{"", "id", "index", "unnamed: 0", "imageid", "row", "#"}, nameKey(s.name(column)))
+		slices.Contains([]string{"", "id", "index", "unnamed: 0", "imageid", "row", "#"}, cells.Key(s.name(column)))
 }

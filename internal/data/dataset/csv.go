@@ -9,24 +9,21 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 // readCSV adds a file's rows to t.
 func (t *table) readCSV(m *meter, f file, label string) error {
 	// The file is read twice if the label has to be found from its values.
-	pass := func(m *meter, use func(*bufio.Reader) error) error {
-		return f.read(m, func(r *bufio.Reader) error {
-			return use(bufio.NewReaderSize(unixLines(asUTF8(r)), int(min(sampleBytes, 1024*f.size))))
-		})
-	}
 	var line int
-	err := pass(m, func(r *bufio.Reader) error {
-		s, err := readSheet(r, label)
+	err := f.readLines(m, func(r *bufio.Reader) error {
+		s, err := readSheet(r, label, t.v1)
 		if err != nil {
 			return err
 		}
 		roles, err := t.assignRoles(s, label, func(use func(sheetRow) error) error {
-			return pass(&meter{ctx: m.ctx}, func(r *bufio.Reader) error { return s.eachDataRow(r, use) })
+			return f.readLines(&meter{ctx: m.ctx}, func(r *bufio.Reader) error { return s.eachDataRow(r, use) })
 		})
 		if err != nil {
 			return err
@@ -53,7 +50,18 @@ func (t *table) readCSV(m *meter, f file, label string) error {
 	return fmt.Errorf("%s: %w", f.path, err)
 }
 
-func readSheet(r *bufio.Reader, label string) (*sheet, error) {
+// readLines calls use with a table's text, in a reader that can peek at the rows which show its layout.
+func (f file) readLines(m *meter, use func(*bufio.Reader) error) error {
+	return f.read(m, func(r *bufio.Reader) error {
+		text := unixLines(asUTF8(r))
+		if f.isARFF {
+			text = newARFFReader(text)
+		}
+		return use(bufio.NewReaderSize(text, int(min(sampleBytes, 1024*f.size))))
+	})
+}
+
+func readSheet(r *bufio.Reader, label string, v1 bool) (*sheet, error) {
 	head, err := readHead(r)
 	if err != nil {
 		return nil, err
@@ -61,10 +69,10 @@ func readSheet(r *bufio.Reader, label string) (*sheet, error) {
 	if bytes.IndexByte(head, 0) >= 0 {
 		return nil, errors.New("it holds NUL bytes, so it is not plain text; save the file as CSV UTF-8")
 	}
-	s := newSheet(head, label)
+	s := newSheet(head, label, v1)
 	switch {
 	case s == nil || len(s.columns) == 0:
-		return nil, errors.New("it has no rows of numbers; a classifier needs a row for each sample, with numbers for inputs and a label")
+		return nil, errors.New("it has no rows of data; a table needs a row for each sample, with its inputs and its label in cells")
 	case !utf8.ValidString(strings.Join(s.header, "")):
 		return nil, fmt.Errorf("in the header, %w", errNotUTF8)
 	}
@@ -73,9 +81,9 @@ func readSheet(r *bufio.Reader, label string) (*sheet, error) {
 
 // eachDataRow passes over the titles and the header, which comes again where files were joined.
 func (s *sheet) eachDataRow(r *bufio.Reader, use func(sheetRow) error) error {
-	return eachRow(r, s.delimiter, func(row sheetRow) error {
+	return eachRow(r, s.Delimiter, func(row sheetRow) error {
 		row.cells[0] = strings.TrimPrefix(row.cells[0], "\uFEFF")
-		if row.line < s.first || slices.Equal(row.cells, s.header) {
+		if row.line < s.first || slices.Equal(row.cells, s.header) || row.cells[0] == "" && row.filled() == 0 {
 			return nil
 		}
 		return use(row)
@@ -100,9 +108,8 @@ func (t *table) adopt(s *sheet, r roles) {
 }
 
 func (t *table) addRow(s *sheet, r roles, row sheetRow, features []float32) error {
-	if last := len(row.cells) - 1; last > s.columns[len(s.columns)-1] {
-		return fmt.Errorf("it has %d cells, and other rows have %d; remove %q, or put a cell that holds a %q in quotes",
-			last+1, s.columns[len(s.columns)-1]+1, clip(row.cells[last]), s.delimiter)
+	if err := s.checkLength(row); err != nil {
+		return err
 	}
 	needed := r.inputs[len(r.inputs)-1] + 1
 	if !t.unlabelled {
@@ -113,13 +120,13 @@ func (t *table) addRow(s *sheet, r roles, row sheetRow, features []float32) erro
 	}
 	for i, column := range r.inputs {
 		cell := row.cell(column)
-		x, err := s.parse(cell)
+		x, err := s.Parse(cell)
 		switch {
 		case err == nil:
 			features[i] = float32(x)
 		case cell == "":
 			return fmt.Errorf("%s is empty; fill it in, or remove the row", s.title(column))
-		case !errors.Is(err, errNotNumber):
+		case !errors.Is(err, cells.ErrNotNumber):
 			return fmt.Errorf("in %s, %w", s.title(column), err)
 		default:
 			return fmt.Errorf("%s has %q, which is not a finite number; mend it, or remove the row", s.title(column), clip(cell))
@@ -128,22 +135,30 @@ func (t *table) addRow(s *sheet, r roles, row sheetRow, features []float32) erro
 	if t.unlabelled {
 		return t.addFloats("", features)
 	}
-	label, err := s.labelOf(row, r.label)
+	label, err := s.className(row.cell(r.label), r.label)
 	if err != nil {
 		return err
 	}
 	return t.addFloats(label, features)
 }
 
-func (s *sheet) labelOf(row sheetRow, column int) (string, error) {
-	label := row.cell(column)
+func (s *sheet) checkLength(row sheetRow) error {
+	if last := len(row.cells) - 1; last > s.columns[len(s.columns)-1] {
+		return fmt.Errorf("it has %d cells, and other rows have %d; remove %q, or put a cell that holds a %q in quotes",
+			last+1, s.columns[len(s.columns)-1]+1, clip(row.cells[last]), s.Delimiter)
+	}
+	return nil
+}
+
+// className returns the class that a cell of a column names.
+func (s *sheet) className(label string, column int) (string, error) {
 	if label == "" {
 		return "", fmt.Errorf("the label, %s, is empty; fill it in, or remove the row", s.title(column))
 	}
-	if _, plain := smallInteger(label); plain || !s.numeric[column] {
+	if _, plain := cells.SmallInteger(label); plain || !s.numeric[column] {
 		return label, nil
 	}
-	if x, err := s.parse(label); err == nil {
+	if x, err := s.Parse(label); err == nil {
 		return strconv.FormatFloat(x, 'f', -1, 64), nil
 	}
 	// Among numbers, a letter or a common word is a class too: "A", "10+".

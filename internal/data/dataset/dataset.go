@@ -1,7 +1,7 @@
 // Package dataset turns the files that people have into numbered samples.
 //
 // [Open] reads text, JSON Lines, Parquet, CSV or token files for a language model,
-// and IDX or CSV for a classifier. A [Set] hands out each sample as a compact
+// and IDX or CSV for the mlp. A [Set] hands out each sample as a compact
 // record, which is what travels to workers, and a [records.Format] decodes it there.
 package dataset
 
@@ -16,6 +16,8 @@ import (
 
 	"github.com/swarm/swarm/internal/data/chat"
 	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/schema"
+	"github.com/swarm/swarm/internal/data/score"
 	"github.com/swarm/swarm/internal/data/tokenizer"
 )
 
@@ -38,7 +40,7 @@ type Set interface {
 // to n-1. It returns 0 for windows that shift, for empty records, and for a nil set.
 func Recurring(s Set) int64 {
 	switch s.(type) {
-	case windows, recordSet, rows:
+	case windows, recordSet, rows, storedRows:
 		return s.Len()
 	}
 	return 0
@@ -48,7 +50,7 @@ func Recurring(s Set) int64 {
 type Options struct {
 	Path     string // a file or a folder
 	Text     []byte // plain text, instead of Path
-	EvalPath string // held-out data; without it, Path's own test split or its last 10%
+	EvalPath string // held-out data; without it, Path's own test split or a tenth of it
 	Whole    bool   // all of Path is held out, and Data.Train is nil
 
 	// For a language model.
@@ -58,14 +60,17 @@ type Options struct {
 	Unpacked   bool                 // No sample holds parts of two documents.
 	EndWithEOS bool                 // If the tokenizer has no chat template, turns end with EOS and never with <|im_end|>.
 
-	// For a classifier.
+	// For the mlp.
 	Table bool
-	Label string // the label column's name, or its number from 1; "" finds it
+	Label string   // the label column's name, or its number from 1; "" finds it
+	Task  string   // It is [Classify] or [Regress], or "" to go by the labels.
+	Kinds []string // These are the values of --columns.
 
-	// Inputs, Columns and Classes are those of a trained classifier, as Data
-	// gave them. With Inputs set, a table is read to fit that model.
+	// Inputs, Columns, Classes and Schema are those of a trained model, as Data gave them.
+	// With Inputs set, a table is read to fit that model, which is a regression if it has no Classes.
 	Inputs           int
 	Columns, Classes []string
+	Schema           schema.Schema
 	Unlabelled       bool // labels are neither needed nor read: every Label is 0
 
 	// Progress, if not nil, is told how many bytes of the files have been read.
@@ -110,6 +115,14 @@ type Data struct {
 	Label            string
 	Columns, Classes []string
 	Mean, Std        []float32
+
+	// Schema is nil for pictures, and for a model that has none. A regression has no Classes,
+	// and the training rows' LabelMean and LabelStd.
+	Schema              schema.Schema
+	LabelMean, LabelStd float64
+
+	// Baseline is of the held-out rows. It is nil under Options.Unlabelled.
+	Baseline *score.Baseline
 
 	open  []io.Closer
 	texts *textSplit // It is nil for a table, and under Options.Whole.

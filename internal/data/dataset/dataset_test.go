@@ -86,8 +86,8 @@ func refuses(t *testing.T, o Options, wants ...string) {
 
 func notes(t *testing.T, d *Data, want string) {
 	t.Helper()
-	if !strings.Contains(strings.Join(d.Notes, "\n"), want) {
-		t.Errorf("the notes %q lack %q", d.Notes, want)
+	if !strings.Contains(strings.Join(slices.Concat(d.Notes, d.Warnings), "\n"), want) {
+		t.Errorf("the notes %q and warnings %q lack %q", d.Notes, d.Warnings, want)
 	}
 }
 

@@ -51,8 +51,10 @@ type file struct {
 	// startsAsRows says that the file, whatever its name, begins with JSON rows that swarm can read.
 	startsAsRows bool
 
-	// header is set for a CSV file whose columns a language model can read.
-	header *textHeader
+	isARFF bool // The file is Weka's or OpenML's, and is read as if it were CSV.
+
+	// textHeader is set for a CSV file whose columns a language model can read.
+	textHeader *textHeader
 }
 
 // read calls use with the file's content, and reports its progress to m.
@@ -132,8 +134,10 @@ func (f *file) identify(ctx context.Context) error {
 			f.kind = kindLabels
 		case ext == ".parquet" || has("PAR1") && binary:
 			f.kind = kindParquet
+		case ext == ".arff" || ext == ".csv" && startsAsARFF().Match(text):
+			f.kind, f.isARFF = kindCSV, true
 		case ext == ".csv" || ext == ".tsv":
-			f.kind, f.header = kindCSV, findTextHeader(text)
+			f.kind, f.textHeader = kindCSV, findTextHeader(text)
 		case ext == ".jsonl" || ext == ".ndjson" || ext == ".json" && rowKeyV1().Match(text):
 			f.kind = kindJSON
 		case ext == ".txt" || !binary:

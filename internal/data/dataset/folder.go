@@ -10,23 +10,48 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 const maxFiles = 1 << 20
 
-// IsTable reports whether path holds data for a classifier, IDX or CSV, and
+// IsTable reports whether path holds data for the mlp, IDX or CSV, and
 // not text. In a folder, whichever has more bytes decides.
 func IsTable(ctx context.Context, path string) (bool, error) {
 	files, err := list(ctx, path)
 	var lead int64
 	for _, f := range files {
-		if f.kind.isTable() && !f.header.isChats() {
+		if f.kind.isTable() && !f.textHeader.isChats() {
 			lead += f.size
 		} else if f.kind != kindUnknown && !f.isPaperwork() {
 			lead -= f.size
 		}
 	}
 	return lead > 0, err
+}
+
+// LooksLikeTable reports whether path is one file that is not named as a table, and begins as one: with
+// rows of equal length, which are mostly numbers unless its name ends as the UCI repository's do.
+func LooksLikeTable(ctx context.Context, path string) bool {
+	const leastRows = 10
+	files, err := list(ctx, path)
+	if err != nil || files[0].path != path || files[0].kind != kindText || files[0].startsAsRows {
+		return false
+	}
+	s, err := files[0].layout(ctx, "")
+	if err != nil || len(s.sample) < leastRows || len(s.columns) < 2 || s.titles > len(s.sample) {
+		return false
+	}
+	numbers, regular := 0, 0
+	for _, row := range s.sample {
+		if row.width >= len(s.columns) && s.checkLength(row) == nil {
+			regular++
+			numbers += row.count(cells.IsNumber)
+		}
+	}
+	isNamed := slices.Contains([]string{".data", ".dat", ".tab", ".psv"}, files[0].extension())
+	return 20*regular >= 19*len(s.sample) && (isNamed || len(s.columns) > 2 && 2*numbers > regular*len(s.columns))
 }
 
 // list returns the file at root, or the files under it in order of name,

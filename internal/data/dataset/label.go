@@ -7,11 +7,13 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 // labelRank orders the usual names of a label column, best first; others get -1.
 func labelRank(name string) int {
-	switch nameKey(name) {
+	switch cells.Key(name) {
 	case "label", "labels", "class", "target":
 		return 0
 	case "y", "outcome", "category", "species":
@@ -28,6 +30,7 @@ func (t *table) guessLabel(s *sheet, free []int, rows rowPass) (column int, err 
 	}
 	found := among(func(c int) bool { return labelRank(s.name(c)) == 0 })
 	if len(found) == 1 {
+		s.notef("%s is taken as the label; --label names another", s.title(found[0]))
 		return found[0], nil
 	}
 	for _, clue := range []func(column int) bool{
@@ -67,7 +70,7 @@ func (s *sheet) hasRepeats(column int) bool {
 
 func (s *sheet) isWhole(column int) bool {
 	return !slices.ContainsFunc(s.sample, func(row sheetRow) bool {
-		x, _ := s.parse(row.cell(column))
+		x, _ := s.Parse(row.cell(column))
 		return x != math.Trunc(x)
 	})
 }
@@ -95,7 +98,7 @@ func (t *table) classLikeEnds(s *sheet, free []int, rows rowPass) (found []int, 
 	tallies := []tally{{}, {}}
 	err = rows(func(row sheetRow) error {
 		for i, column := range ends {
-			if x, err := s.parse(row.cell(column)); err == nil && len(tallies[i]) <= maxGuessedClasses {
+			if x, err := s.Parse(row.cell(column)); err == nil && len(tallies[i]) <= maxGuessedClasses {
 				tallies[i][x]++
 			}
 		}

@@ -102,3 +102,17 @@ func (r rows) Append(dst []byte, number int64) ([]byte, error) {
 }
 
 func (r rows) row(i int) []byte { return r.data[i*r.size:][:r.size] }
+
+// storedRows is a set of records of one size, in a file if there are many.
+type storedRows struct {
+	numbers
+	body io.ReaderAt
+	size int
+}
+
+func (r storedRows) Append(dst []byte, number int64) ([]byte, error) {
+	if err := r.check(number); err != nil {
+		return dst, err
+	}
+	return appendRange(dst, r.body, number*int64(r.size), r.size)
+}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 // A sheet's layout is judged from its first rows.
@@ -20,7 +22,7 @@ const (
 
 // A sheet is the layout of a CSV file: its delimiter, header and columns.
 type sheet struct {
-	notation
+	cells.Notation
 	sample  []sheetRow // rows of data
 	first   int        // the line where the data begins
 	header  []string   // nil if there is none
@@ -28,6 +30,10 @@ type sheet struct {
 	columns []int      // the cells that are in use; a spreadsheet may have empty margins
 	numeric []bool     // by cell
 	notes   []string
+
+	// v1 finds the layout as the first release did, which knew only of complete rows of numbers.
+	v1       bool
+	allWords bool // No row has a number.
 }
 
 func (s *sheet) notef(format string, args ...any) {
@@ -48,21 +54,28 @@ func readHead(r *bufio.Reader) ([]byte, error) {
 	return head[:bytes.LastIndexByte(head, '\n')+1], nil
 }
 
-// newSheet returns nil if head has no row of numbers. label may name a column.
-func newSheet(head []byte, label string) *sheet {
-	s, most := new(sheet), 0
+// newSheet returns nil if head has no rows of data. label may name a column.
+func newSheet(head []byte, label string, v1 bool) *sheet {
+	s, most := &sheet{v1: v1}, 0
 	// The delimiter that gives the most numbers wins, and in a tie the earlier.
 	for _, delimiter := range "\t;|, " {
 		rows, numbers := sampleOf(head, delimiter)
 		if delimiter == ' ' && most > 0 {
 			break
 		} else if numbers > most {
-			s.delimiter, s.sample, most = delimiter, rows, numbers
+			s.Delimiter, s.sample, most = delimiter, rows, numbers
 		}
 	}
+	if !v1 && s.Delimiter == '\t' && s.isPadded() {
+		s.Delimiter = ' '
+		s.sample, most = sampleOf(head, ' ')
+	}
+	if !v1 && (most == 0 || s.Delimiter == ' ') {
+		most += s.findRegularDelimiter(head, most)
+	}
 	if most == 0 { // perhaps a single column
-		s.delimiter = ';'
-		s.sample, _ = sampleOf(head, s.delimiter)
+		s.Delimiter = ';'
+		s.sample, _ = sampleOf(head, s.Delimiter)
 	}
 	width := s.usualWidth()
 	if width == 0 {
@@ -70,6 +83,9 @@ func newSheet(head []byte, label string) *sheet {
 	}
 	s.findNumericColumns(width)
 	s.findHeader(width, label)
+	if !v1 && s.header == nil {
+		s.findHeaderOfWords(width)
+	}
 	if len(s.sample) == 0 {
 		return nil
 	}
@@ -77,10 +93,13 @@ func newSheet(head []byte, label string) *sheet {
 	if s.titles > 0 {
 		s.notef("the data begins on line %d, and text above it is skipped", s.first)
 	}
+	if !v1 {
+		s.alignHeader()
+	}
 	s.findColumns()
 	for _, row := range s.sample {
 		for _, cell := range row.cells {
-			s.observe(cell)
+			s.Observe(cell)
 		}
 	}
 	return s
@@ -89,13 +108,13 @@ func newSheet(head []byte, label string) *sheet {
 // sampleOf returns the first rows, and how many numbers those of several cells hold.
 func sampleOf(head []byte, delimiter rune) (rows []sheetRow, numbers int) {
 	const leastRows = 20
-	cells := 0
+	seen := 0
 	_ = eachRow(bytes.NewReader(head), delimiter, func(row sheetRow) error {
-		rows, cells = append(rows, sheetRow{row.line, slices.Clone(row.cells)}), cells+len(row.cells)
+		rows, seen = append(rows, sheetRow{row.line, slices.Clone(row.cells), row.width}), seen+len(row.cells)
 		if len(row.cells) > 1 {
-			numbers += row.count(isNumber)
+			numbers += row.count(cells.IsNumber)
 		}
-		if len(rows) == sampleRows || cells > sampleCells && len(rows) >= leastRows {
+		if len(rows) == sampleRows || seen > sampleCells && len(rows) >= leastRows {
 			return io.EOF
 		}
 		return nil
@@ -103,11 +122,60 @@ func sampleOf(head []byte, delimiter rune) (rows []sheetRow, numbers int) {
 	return rows, numbers
 }
 
-// usualWidth returns how many cells most rows with a number fill.
+// isPadded reports whether some rows have doubled tabs to line up their numbers, and not to leave a cell empty.
+func (s *sheet) isPadded() (padded bool) {
+	for _, row := range s.sample {
+		if row.count(cells.IsNumber) != s.sample[0].filled() || row.filled() != s.sample[0].filled() {
+			return false
+		}
+		padded = padded || len(row.cells) != len(s.sample[0].cells)
+	}
+	return padded
+}
+
+// findRegularDelimiter looks for one that gives nearly all rows the same number of cells, as in a
+// table of words. It returns 1 if it takes one. Spaces are kept if most cells between them are numbers.
+func (s *sheet) findRegularDelimiter(head []byte, numbersBetweenSpaces int) int {
+	const leastRows = 3
+	all, widest := 0, 1
+	for _, row := range s.sample {
+		all += len(row.cells)
+	}
+	if 2*numbersBetweenSpaces > all {
+		return 0
+	}
+	for _, delimiter := range "\t;|," {
+		rows, _ := sampleOf(head, delimiter)
+		votes := map[int]int{}
+		for _, row := range rows {
+			votes[row.width]++
+			if 5*votes[row.width] >= 4*len(rows) && len(rows) >= leastRows && row.width > widest {
+				s.Delimiter, s.sample, s.allWords, widest = delimiter, rows, true, row.width
+			}
+		}
+	}
+	return min(widest-1, 1)
+}
+
+// isData reports whether a row can be one of data. Titles have no numbers, in a table that has any.
+func (s *sheet) isData(row sheetRow) bool {
+	return s.allWords || slices.ContainsFunc(row.cells, cells.IsNumber)
+}
+
+// isWord reports whether a cell that is no number speaks against its column being one of numbers.
+func (s *sheet) isWord(cell string) bool {
+	if s.v1 {
+		return cell != ""
+	}
+	_, err := (&cells.Notation{}).Amount(cell)
+	return !cells.MayBeMissing(cell) && errors.Is(err, cells.ErrNotNumber)
+}
+
+// usualWidth returns how many cells most rows of data fill.
 func (s *sheet) usualWidth() (width int) {
 	votes := map[int]int{}
 	for _, row := range s.sample {
-		if n := row.filled(); slices.ContainsFunc(row.cells, isNumber) {
+		if n := row.filled(); s.isData(row) {
 			votes[n]++
 			if votes[n] > votes[width] || votes[n] == votes[width] && n > width {
 				width = n
@@ -121,13 +189,13 @@ func (s *sheet) findNumericColumns(width int) {
 	var lead []int // numbers less other cells
 	for _, row := range s.sample {
 		lead = append(lead, make([]int, max(0, len(row.cells)-len(lead)))...)
-		if row.filled() < width || !slices.ContainsFunc(row.cells, isNumber) {
+		if row.filled() < width || !s.isData(row) {
 			continue
 		}
 		for i, cell := range row.cells {
-			if isNumber(cell) {
+			if cells.IsNumber(cell) {
 				lead[i] += 2 // so that one number outweighs a header
-			} else if cell != "" {
+			} else if s.isWord(cell) {
 				lead[i]--
 			}
 		}
@@ -144,8 +212,11 @@ func (s *sheet) findHeader(width int, label string) {
 	for ; len(s.sample) > 0; s.sample, s.titles = s.sample[1:], s.titles+1 {
 		row := s.sample[0]
 		wide := 2*row.filled() > width
-		numbers := row.count(isNumber)
+		numbers := row.count(cells.IsNumber)
 		isShortData := !wide && numbers > 0 && (header.cells != nil || numbers == row.filled())
+		if !s.v1 && header.filled() >= width && row.filled() < header.filled() && row.width >= len(header.cells) {
+			break // Under a full header, a row with gaps is data.
+		}
 		if isShortData || wide && !s.namesColumns(row, label) {
 			break
 		}
@@ -159,10 +230,43 @@ func (s *sheet) findHeader(width int, label string) {
 	}
 }
 
+// findHeaderOfWords takes the first row as the header where numbers cannot tell: if it is
+// full, and its words are in none of the rows below, whose own words repeat.
+func (s *sheet) findHeaderOfWords(width int) {
+	if len(s.sample) < 2 || s.sample[0].filled() < width {
+		return
+	}
+	first, evidence := s.sample[0], 0
+	for i, cell := range first.cells {
+		switch {
+		case s.numeric[i] && cells.IsNumber(cell) && !s.allWords:
+			evidence -= 2
+		case s.numeric[i] || cell == "":
+		case s.occurrences(i, cell) > 1:
+			return
+		case s.hasRepeats(i):
+			evidence++
+		}
+	}
+	if evidence > 0 {
+		s.header, s.sample = first.cells, s.sample[1:]
+	}
+}
+
+// alignHeader moves a header that has no cell above the rows' names, as R's write.table leaves it.
+func (s *sheet) alignHeader() {
+	isLonger := func(row sheetRow) bool {
+		return len(row.cells) == len(s.header)+1 && s.occurrences(0, row.cells[0]) == 1
+	}
+	if s.header != nil && s.header[0] != "" && len(s.sample) > 2 && !slices.ContainsFunc(s.sample, func(row sheetRow) bool { return !isLonger(row) }) {
+		s.header = slices.Insert(slices.Clone(s.header), 0, "")
+	}
+}
+
 func (s *sheet) namesColumns(row sheetRow, label string) bool {
 	words, numbers, counting := 0, 0, 0
 	for i, cell := range row.cells {
-		number := isNumber(cell)
+		number := cells.IsNumber(cell)
 		isLabelName := !number && cell != "" && (strings.EqualFold(cell, label) || labelRank(cell) == 0)
 		if isLabelName && (s.numeric[i] || s.occurrences(i, cell) == 1) {
 			return true
@@ -172,7 +276,7 @@ func (s *sheet) namesColumns(row sheetRow, label string) bool {
 		}
 		if s.numeric[i] && number {
 			numbers++
-		} else if s.numeric[i] && cell != "" {
+		} else if s.numeric[i] && s.isWord(cell) {
 			words++
 		}
 	}

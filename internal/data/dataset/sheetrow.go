@@ -11,6 +11,7 @@ import (
 type sheetRow struct {
 	line  int
 	cells []string // trimmed, and without empty ones at the end
+	width int      // It counts those empty ones too.
 }
 
 func (r sheetRow) cell(i int) string {
@@ -33,6 +34,9 @@ func (r sheetRow) filled() int { return r.count(func(cell string) bool { return 
 
 // eachRow calls use with the rows that are not empty. Their cells are reused.
 func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {
+	if delimiter == ' ' { // Any run of spaces and tabs is then one delimiter.
+		r = tabsAsSpaces{r}
+	}
 	lines := &lineCounter{r: r}
 	reader := csv.NewReader(lines)
 	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = delimiter, -1, true
@@ -53,9 +57,21 @@ func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {
 			}
 		}
 		if line, _ := reader.FieldPos(0); used > 0 {
-			if err := use(sheetRow{line, cells[:used]}); err != nil {
+			if err := use(sheetRow{line, cells[:used], len(cells)}); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+type tabsAsSpaces struct{ r io.Reader }
+
+func (t tabsAsSpaces) Read(p []byte) (int, error) {
+	n, err := t.r.Read(p)
+	for i, b := range p[:n] {
+		if b == '\t' {
+			p[i] = ' '
+		}
+	}
+	return n, err
 }

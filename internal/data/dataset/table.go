@@ -25,6 +25,7 @@ type table struct {
 	data       []byte
 	pixels     bool // the inputs are an image's, and share one scale
 	unlabelled bool
+	v1         bool // as in Options
 
 	label   string   // the label column's name
 	columns []string // nil until a file names them
@@ -40,6 +41,7 @@ func newTable(o Options) *table {
 	t := &table{
 		format:     records.Format{Inputs: o.Inputs},
 		unlabelled: o.Unlabelled,
+		v1:         o.v1,
 		columns:    o.Columns,
 		classes:    slices.Clone(o.Classes),
 		classOf:    map[string]uint16{},

@@ -29,7 +29,7 @@ func listed(d *Data) string {
 func TestCSV(t *testing.T) {
 	d := open(t, Options{Path: write(t, "a.csv", flowers), Table: true})
 	got := fmt.Sprint(d.Label, d.Columns, d.Classes, d.Mean, d.Std, d.Train.Len(), " ", listed(d))
-	if want := "kind[length mass] [iris rose] [1 1200] [1.4719602 1] 3 rose[9 700.25]"; got != want {
+	if want := "kind[length mass] [iris rose] [3.1666667 1033.4166] [4.2491827 235.58441] 3 iris[2.5 1200]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -56,7 +56,12 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"no header":       strings.TrimSpace(body),
 		"joined files":    replace("\n9", "\nlength,mass,kind\n9"),
 		"row numbers":     ",length,mass,kind\n0,1.5,1200,rose\n1,2.5,1200,iris\n2,-1,1200,iris\n3,9,700.25,rose\n",
-		"remarks":         "Label,length,mass,note\nrose,1.5,1200,ok\niris,2.5,1200,\niris,-1,1200,hm\nrose,9,700.25,ok\n",
+		"label first":     "Label,length,mass,note\nrose,1.5,1200,\niris,2.5,1200,\niris,-1,1200,\nrose,9,700.25,\n",
+		"R's row names":   "length mass kind\n\"1\" 1.5 1200 rose\n\"2\" 2.5 1200 iris\n\"3\" -1 1200 iris\n\"4\" 9 700.25\trose\n",
+		"a footer":        flowers + "Total,4300.25,\n\nSource: the garden\n",
+		"currency":        replace("1200", `"$1,200"`, "-1", "(1)", "1.5", "150%"),
+		"units":           replace("1200", "1200 g", "kind", "label"),
+		"ARFF":            "% Flowers\n@RELATION f\n@attribute length real\n@attribute 'mass' numeric\n@attribute kind {rose, 'iris'}\n\n@data\n" + strings.ReplaceAll(body, "iris", " 'iris'") + "%\n",
 		"gzipped":         gzipped(flowers),
 	} {
 		d, err := Open(t.Context(), Options{Path: write(t, "a.csv", content), Table: true})
@@ -80,25 +85,21 @@ func TestTablesOutsideTheSplitAreNamed(t *testing.T) {
 
 func TestBadCSV(t *testing.T) {
 	for content, want := range map[string]string{
-		flowers + "1,x,rose\n":                     `line 6: column "mass" has "x"`,
-		flowers + "1,NaN,rose\n":                   `line 6: column "mass" has "NaN"`,
-		flowers + "1,1e39,rose\n":                  "not a finite number",
-		flowers + "\n,2,rose\n":                    `line 7: column "length" is empty`,
-		flowers + "1,2\n":                          "line 6: it has 2 of 3 cells",
-		flowers + "1,2,5,rose\n":                   "line 6: it has 4 cells",
-		flowers + "1,2,N/A\n":                      "line 6: the label is \"N/A\"",
-		flowers + "1,2,ros\xe9\n":                  "line 6: the text is not UTF-8",
-		"1,oops,3,a\n1,2,3,b\n1,2,3,a\n":           `line 1: column 2 has "oops"`,
-		"a,label\n1,0\n2,1\n3,1\n4,Total\n":        `line 5: the label is "Total"`,
-		"a,label\n1,0.5\n2,1\n":                    "line 2: the label 0.5 is neither",
-		"a;label\n1.234;0\n987;1\n":                `line 2: in column "a", "1.234" could be 1.234 or 1234`,
-		"a,label\n\"1,234\",0\n987,1\n":            "could be 1.234 or 1234",
-		"0,1.5,1\n1,2.5,0\n1,3.5,1\n":              "could be column 1 or column 3; name it with --label",
-		"a,b\n1.5,2.5\n3.5,4.5\n":                  "only for 'swarm predict'",
-		"a,label\n1,x\n2,x\n":                      "needs two or more",
-		"a,label\n1,x\n":                           "too short",
-		"a,label\n":                                "no rows of numbers",
-		"It was a dark night.\nThen, it rained.\n": "no rows of numbers",
+		flowers + "1,2\n":                                "line 6: it has 2 of 3 cells",
+		flowers + "1,2,5,rose\n":                         "line 6: it has 4 cells",
+		flowers + "1,2,ros\xe9\n":                        "line 6: the text is not UTF-8",
+		"a,label\n1,0\n2,1\n3,1\n4,Total\n":              `line 5: the label is "Total"`,
+		"a;label\n1.234;0\n987;1\n":                      `line 2: in column "a", "1.234" could be 1.234 or 1234`,
+		"a,label\n\"1,234\",0\n987,1\n":                  "could be 1.234 or 1234",
+		"0,1.5,1\n1,2.5,0\n1,3.5,1\n":                    "could be column 1 or column 3; name it with --label",
+		"a,b\n1.5,2.5\n3.5,4.5\n":                        "only for 'swarm predict'",
+		"a,label\n1,x\n2,x\n":                            "needs two or more",
+		"a,label\n1,x\n":                                 "too short",
+		"a,label\n1,\n2,NA\n":                            "is empty in every row",
+		"id,label\n1,x\n2,y\n3,x\n":                      "no column of inputs",
+		"a,label\n":                                      "no rows of data",
+		"It was a dark night.\nThen, it rained.\n":       "no rows of data",
+		"@relation r\n@attribute a real\n@data\n{0 1}\n": "sparse",
 	} {
 		refuses(t, Options{Path: write(t, "t.csv", content), Table: true}, "t.csv", want)
 	}
@@ -138,7 +139,9 @@ func TestLabelIsFoundAmongPixels(t *testing.T) {
 		if want.Format != (records.Format{Inputs: 64, Classes: 12}) || len(want.Mean) != 1 || want.Classes[11] != "11" {
 			t.Fatalf("got %+v with %d means and classes %v", want.Format, len(want.Mean), want.Classes)
 		}
-		notes(t, want, `one training row or none: "11"`)
+		if want.Eval.Len() != 30 || slices.Min(want.Baseline.Counts) != 2 {
+			t.Errorf("the held-out rows of each class are %v", want.Baseline.Counts)
+		}
 		for i, content := range []string{
 			pictures("", 0, dark),
 			pictures("", 64, dark),

@@ -113,7 +113,7 @@ func (d *Data) listText(ctx context.Context, o Options, root string) (all, usabl
 		usable = filter(usable, func(f file) bool { return !f.isPaperwork() })
 	}
 	if !o.v1 && !slices.ContainsFunc(usable, func(f file) bool { return !f.isPaperwork() }) {
-		if sheets := filter(all, func(f file) bool { return f.header != nil }); len(sheets) > 0 {
+		if sheets := filter(all, func(f file) bool { return f.textHeader != nil }); len(sheets) > 0 {
 			usable = sheets
 		} else if slices.ContainsFunc(all, func(f file) bool { return f.kind.isTable() || f.isPackedData() }) {
 			usable = nil // The description of a data set is not its text.

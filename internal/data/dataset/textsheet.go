@@ -47,7 +47,7 @@ func (h *textHeader) isChats() bool { return h != nil && jsonrow.AreChats(h.name
 
 // readSheetRows adds each row of a CSV file as JSON would have it. Cells keep their spaces.
 func (b *builder) readSheetRows(m *meter, f file) error {
-	h := f.header
+	h := f.textHeader
 	return f.read(m, func(stored *bufio.Reader) error {
 		lines := &lineCounter{r: unixLines(asUTF8(stored))}
 		r := csv.NewReader(lines)

@@ -28,7 +28,8 @@ const LabelBytes = 2
 //
 //	text:    2 to Context+1 tokens, each of 1, 2 or 4 bytes as Vocab needs;
 //	         if Masked, then a bit per token, lowest first, set where it is scored
-//	table:   a uint16 label, then Inputs features: bytes, or float32 if Floats
+//	table:   a uint16 label, then Inputs features: bytes, or float32 if Floats;
+//	         under Regression, a float32 in place of the label
 //	neither: empty; this is the zero Format, for an engine with its own data
 type Format struct {
 	Vocab   int  `json:"vocab,omitempty"`
@@ -38,10 +39,13 @@ type Format struct {
 	Inputs  int  `json:"inputs,omitempty"`
 	Classes int  `json:"classes,omitempty"`
 	Floats  bool `json:"floats,omitempty"`
+
+	// Regression goes with Floats, and with Classes of 1, which is the model's one output.
+	Regression bool `json:"regression,omitempty"`
 }
 
 func (f Format) isText() bool  { return f.Vocab != 0 || f.Context != 0 || f.Masked }
-func (f Format) isTable() bool { return f.Inputs != 0 || f.Classes != 0 || f.Floats }
+func (f Format) isTable() bool { return f.Inputs != 0 || f.Classes != 0 || f.Floats || f.Regression }
 
 // Validate checks a Format that came from outside. The other methods assume it.
 func (f Format) Validate() error {
@@ -54,6 +58,8 @@ func (f Format) Validate() error {
 	switch {
 	case f.isText() && f.isTable():
 		return errors.New("the data's format is both text and a table")
+	case f.Regression && (!f.Floats || f.Classes != 1):
+		return errors.New("the data's format is a regression with classes, or with bytes for inputs")
 	case f.isText():
 		return errors.Join(within("the vocabulary's size", f.Vocab, MaxVocab), within("the context", f.Context, MaxContext))
 	case f.isTable():
@@ -67,6 +73,8 @@ func (f Format) MaxRecord() int {
 	switch {
 	case f.isText():
 		return f.textBytes(f.Context + 1)
+	case f.Regression:
+		return 4 + 4*f.Inputs
 	case f.Floats:
 		return LabelBytes + 4*f.Inputs
 	case f.isTable():
@@ -134,6 +142,13 @@ func (f Format) decodeText(s *engine.Sample, record []byte) error {
 }
 
 func (f Format) decodeLabel(s *engine.Sample, record []byte) error {
+	if f.Regression {
+		s.Label, s.Target = 0, math.Float32frombits(binary.LittleEndian.Uint32(record))
+		if !(math.Abs(float64(s.Target)) <= math.MaxFloat32) {
+			return errors.New("the label of a sample is not a finite number")
+		}
+		return nil
+	}
 	s.Label = int32(binary.LittleEndian.Uint16(record))
 	if int(s.Label) >= f.Classes {
 		return fmt.Errorf("a sample has label %d, and there are %d classes", s.Label, f.Classes)
@@ -147,6 +162,9 @@ func (f Format) decodeRow(s *engine.Sample, record []byte) error {
 	}
 	s.Features = resize(s.Features, f.Inputs)
 	features, src := s.Features, record[LabelBytes:]
+	if f.Regression {
+		src = record[4:]
+	}
 	if !f.Floats {
 		kernel.WidenBytes(features, src)
 		return nil

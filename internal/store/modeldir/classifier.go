@@ -2,6 +2,7 @@ package modeldir
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,13 +26,19 @@ func (f *Folder) readClassifier(text []byte) error {
 	if err := json.Unmarshal(text, &c); err != nil {
 		return err
 	}
-	if err := c.Validate(); err != nil {
+	if err := c.Config.Validate(); err != nil {
 		return err
 	}
 	if columns, names := len(c.Columns), len(c.Table.Classes); columns != 0 && columns != c.Inputs || names != 0 && names != c.Config.Classes {
 		return fmt.Errorf("it names %d columns and %d classes, but has %d inputs and %d classes", columns, names, c.Inputs, c.Config.Classes)
 	}
-	for class := len(c.Table.Classes); class < c.Config.Classes; class++ {
+	if err := c.Schema.Validate(c.Inputs); c.Schema != nil && err != nil {
+		return err
+	}
+	if c.Target != nil && (c.Schema == nil || c.Table.Classes != nil) {
+		return errors.New("it is a regression with classes, or with no schema")
+	}
+	for class := len(c.Table.Classes); class < c.Config.Classes && c.Target == nil; class++ {
 		c.Table.Classes = append(c.Table.Classes, strconv.Itoa(class))
 	}
 	f.MLP, f.Table = &c.Config, c.Table

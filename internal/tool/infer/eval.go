@@ -11,6 +11,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/score"
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
@@ -38,11 +39,32 @@ type Evaluation struct {
 	Samples  int64    `json:"samples"`
 	Tokens   int64    `json:"tokens,omitempty"` // those scored
 	Context  int      `json:"context,omitempty"`
+
+	// For a regression, Loss is the mean square of the error in deviations of the training labels.
+	RMSE *float64 `json:"eval_rmse,omitempty"` // It is in the label's unit.
+
+	// These are of always answering the commonest class of the same rows, or their mean.
+	BaselineAccuracy *float64 `json:"baseline_accuracy,omitempty"`
+	BaselineRMSE     *float64 `json:"baseline_rmse,omitempty"`
+
+	// Confusion has a row for each of Classes, and a column for each prediction.
+	Recall    map[string]float64 `json:"recall,omitempty"`
+	Classes   []string           `json:"classes,omitempty"`
+	Confusion [][]int64          `json:"confusion,omitempty"`
+
+	score *score.Score // It is nil for a language model.
 }
 
 func (e Evaluation) String() string {
-	if e.Accuracy != nil {
-		return fmt.Sprintf("loss %.4f, accuracy %.4f, on %d samples", e.Loss, *e.Accuracy, e.Samples)
+	var doubt string
+	if e.score != nil && e.score.Doubt() != "" {
+		doubt = "\nWARNING: " + e.score.Doubt() + "."
+	}
+	switch {
+	case e.Accuracy != nil:
+		return fmt.Sprintf("loss %.4f, accuracy %.4f, on %d samples\n%v%s", e.Loss, *e.Accuracy, e.Samples, e.score, doubt)
+	case e.RMSE != nil:
+		return fmt.Sprintf("loss %.4f, RMSE %s, on %d samples\n%v%s", e.Loss, score.Amount(*e.RMSE), e.Samples, e.score, doubt)
 	}
 	return fmt.Sprintf("loss %.4f, perplexity %.5g, on %d tokens in %d samples at context %d", e.Loss, math.Exp(e.Loss), e.Tokens, e.Samples, e.Context)
 }
@@ -111,8 +133,22 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 	}
 	defer e.Close()
 	total, err := evaluate(ctx, f, e, data, tableBatch, o)
-	accuracy := float64(total.Correct) / float64(total.Classified)
-	return Evaluation{Loss: total.Loss / float64(total.Terms), Accuracy: &accuracy, Samples: data.Eval.Len()}, err
+	if err != nil {
+		return Evaluation{}, err
+	}
+	s := score.New(data.Classes)
+	err = eachBatch(data, tableBatch, func(batch engine.Batch) error {
+		s.AddBatch(batch, e.Logits(batch))
+		return ctx.Err()
+	})
+	result := Evaluation{Loss: total.Loss / float64(total.Terms), Samples: data.Eval.Len(), score: s}
+	if f.MLP.Target != nil {
+		result.RMSE, result.BaselineRMSE = new(s.ModelRMSE()), new(s.RMSE())
+		return result, err
+	}
+	result.Accuracy, result.BaselineAccuracy = new(s.ModelAccuracy()), new(s.Accuracy())
+	result.Recall, result.Classes, result.Confusion = s.Recall(), data.Classes, s.Confusion()
+	return result, err
 }
 
 // evaluate returns the sums over the whole held-out set.

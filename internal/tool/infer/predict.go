@@ -1,12 +1,14 @@
 package infer
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,14 +27,15 @@ const tableBatch = 256
 // PredictOptions say what to classify, and with what.
 type PredictOptions struct {
 	Model, Data   string
-	Label         string // a column to leave out, if the model does not know it by name
-	Probabilities bool   // add a column for every class
-	Threads       int    // zero: all cores
+	Label         string                  // a column to leave out, if the model does not know it by name
+	Probabilities bool                    // add a column for every class
+	Threads       int                     // zero: all cores
+	Reading       func(done, total int64) // It counts bytes, and may be nil.
 	Log           zerolog.Logger
 }
 
 // Predict writes CSV with a line for each row of the data: its number from 1,
-// the likeliest class, and that class's probability.
+// and the likeliest class with its probability, or else a regression's estimate.
 func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 	f, err := openModel(o.Model)
 	if err != nil {
@@ -40,19 +43,25 @@ func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 	}
 	defer f.Close()
 	if f.MLP == nil {
-		return fmt.Errorf("%s is a language model, and predict is for classifiers; use 'swarm generate'", f.Dir)
+		return fmt.Errorf("%s is a language model, and predict is for tables; use 'swarm generate'", f.Dir)
 	}
-	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Unlabelled: true})
+	if f.MLP.Target != nil && o.Probabilities {
+		return fmt.Errorf("--probabilities is for classifiers, and %s is a regression; leave it out", f.Dir)
+	}
+	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Unlabelled: true, Progress: o.Reading})
 	if err != nil {
 		return err
 	}
 	defer data.Close()
-	logNotes(o.Log, data)
+	data.Log(o.Log)
 	e, err := newClassifier(f, o.Threads)
 	if err != nil {
 		return err
 	}
 	defer e.Close()
+	if f.MLP.Target != nil {
+		return writeEstimates(ctx, w, f, e, data)
+	}
 
 	classes := asText(f.Table.Classes)
 	line := []string{"row", "prediction", "probability"}
@@ -87,6 +96,23 @@ func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 	return cmp.Or(err, out.Error())
 }
 
+func writeEstimates(ctx context.Context, w io.Writer, f *modeldir.Folder, e *mlp.Engine, data *dataset.Data) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintln(out, "row,prediction")
+	err := eachBatch(data, tableBatch, func(batch engine.Batch) error {
+		for i, estimate := range e.Logits(batch) {
+			if x := float64(estimate); math.IsNaN(x) || math.IsInf(x, 0) {
+				return fmt.Errorf("row %d: %w", batch[i].Number+1, errDiverged(f))
+			}
+			if _, err := fmt.Fprintf(out, "%d,%s\n", batch[i].Number+1, strconv.FormatFloat(float64(estimate), 'f', -1, 32)); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+	return cmp.Or(err, out.Flush())
+}
+
 func decimal(p float64) string { return strconv.FormatFloat(p, 'f', 6, 64) }
 
 // asText puts an apostrophe before whatever a spreadsheet would run as a
@@ -106,7 +132,7 @@ func asText(names []string) []string {
 // openTable reads all of a table to fit the folder's classifier.
 func openTable(ctx context.Context, f *modeldir.Folder, o dataset.Options) (*dataset.Data, error) {
 	o.Table, o.Whole, o.Label = true, true, cmp.Or(o.Label, f.Table.Label)
-	o.Inputs, o.Columns, o.Classes = f.MLP.Inputs, f.Table.Columns, f.Table.Classes
+	o.Inputs, o.Columns, o.Classes, o.Schema = f.MLP.Inputs, f.Table.Columns, f.Table.Classes, f.Table.Schema
 	return dataset.Open(ctx, o)
 }
 

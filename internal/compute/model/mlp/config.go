@@ -1,5 +1,5 @@
-// Package mlp trains and runs a classifier of linear layers with ReLU between
-// them and a softmax cross-entropy loss.
+// Package mlp trains and runs linear layers with ReLU between them: a classifier with a
+// softmax cross-entropy loss, or a regression with a squared error.
 package mlp
 
 import (
@@ -21,7 +21,21 @@ type Config struct {
 	// value for all inputs, or one per input; empty means 0 and 1.
 	Mean []float32 `json:"mean,omitempty"`
 	Std  []float32 `json:"std,omitempty"`
+
+	// Target is set for a regression, whose Classes is 1. The first release knows nothing of
+	// it, and refuses so few classes.
+	Target *Target `json:"target,omitempty"`
 }
+
+// A Target scales a regression. The last layer gives (label - Mean) / Std, and the loss is
+// the square of its error, so that always answering the mean has a loss of 1.
+type Target struct {
+	Mean float32 `json:"mean"`
+	Std  float32 `json:"std"`
+}
+
+// RMSE returns the error in the label's unit that a mean loss stands for.
+func (t Target) RMSE(loss float64) float64 { return math.Sqrt(loss) * float64(t.Std) }
 
 // Limits on a Config.
 const (
@@ -35,7 +49,10 @@ func (c Config) Validate() error {
 	if len(c.Hidden) > maxHiddenLayers {
 		return fmt.Errorf("the classifier has %d hidden layers; the limit is %d", len(c.Hidden), maxHiddenLayers)
 	}
-	if c.Classes < 2 {
+	if t := c.Target; t != nil && (c.Classes != 1 || !finite(t.Mean) || t.Std <= 0 || !finite(t.Std) || !finite(1/t.Std)) {
+		return fmt.Errorf("a regression needs one output, and a finite mean and deviation of its label, not %d and %+v", c.Classes, *t)
+	}
+	if c.Classes < 2 && c.Target == nil {
 		return fmt.Errorf("a classifier needs at least 2 classes, not %d", c.Classes)
 	}
 	var parameters, previous int64

@@ -56,8 +56,8 @@ func New(cfg Config, o Options) (*Engine, error) {
 	return &Engine{nn.NewRunner(arena, n, params, plan, o.Trace), n}, nil
 }
 
-// Logits returns Classes scores for each sample in turn, under the weights as
-// they are now. Labels are ignored. It panics if a sample does not have Inputs
+// Logits returns Classes scores for each sample in turn, or a regression's estimate in the label's
+// unit, under the weights as they are now. Labels are ignored. It panics if a sample does not have Inputs
 // features.
 func (e *Engine) Logits(batch engine.Batch) []float32 {
 	numbered := make(engine.Batch, len(batch))

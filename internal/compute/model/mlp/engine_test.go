@@ -202,3 +202,37 @@ func TestBytesGiveWhatFeaturesDo(t *testing.T) {
 		t.Errorf("the gradient is %v, and from features %v", got, want)
 	}
 }
+
+func TestRegression(t *testing.T) {
+	c := awkward
+	c.Classes, c.Target = 1, &Target{Mean: 500, Std: 20}
+	batch := randomBatch(c, passRows+9)
+	for i := range batch {
+		batch[i].Target = 480 + float32(i%50)
+	}
+	e := newEngine(t, c, Options{Threads: 2, Batch: 16})
+	loss := func() (sum float64) {
+		for i, estimate := range e.Logits(batch) {
+			sum += math.Pow(float64(estimate-batch[i].Target)/20, 2)
+		}
+		return sum
+	}
+	want := loss()
+	r, err := e.Run(t.Context(), engine.Task{Batches: []engine.Batch{batch}})
+	if err != nil || r.Classified != 0 || r.Terms != int64(len(batch)) || math.Abs(r.Loss-want) > 1e-4*want {
+		t.Fatalf("got %+v, %v; want a loss of %v", r, err, want)
+	}
+	// The loss is a parabola in each of the last layer's weights, so a central difference is exact.
+	state := e.State()
+	gradient := slices.Clone(state.Gradient)
+	for i := c.Layout().Spans()[4].Start; i < len(gradient); i++ {
+		state.Weights[i] += 0.5
+		above := loss()
+		state.Weights[i]--
+		below := loss()
+		state.Weights[i] += 0.5
+		if got := float64(gradient[i]); math.Abs(got-(above-below)) > 1e-3*(1+math.Abs(got)) {
+			t.Errorf("weight %d has the gradient %v, want %v", i, got, above-below)
+		}
+	}
+}

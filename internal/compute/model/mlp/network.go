@@ -70,7 +70,11 @@ func (n *network) Rows(s *engine.Sample) (int, error) {
 func (n *network) Pass(t *nn.Thread, samples []*engine.Sample) {
 	w := &n.lanes[t.Group]
 	n.forward(t, w, samples)
-	n.loss(t, &w.values[len(n.layers)], samples)
+	if n.Target != nil {
+		n.squaredError(t, &w.values[len(n.layers)], samples)
+	} else {
+		n.loss(t, &w.values[len(n.layers)], samples)
+	}
 	if t.Train {
 		n.backward(t, w, len(samples))
 	}
@@ -121,6 +125,23 @@ func (n *network) loss(t *nn.Thread, logits *kernel.Matrix, samples []*engine.Sa
 	t.Sync()
 	t.Count(len(samples), n.Classes, kernel.SoftmaxFLOPs, 2)
 	t.Lap("cross-entropy", optrace.NoLayer, optrace.Loss)
+}
+
+// squaredError replaces each output by its gradient, as loss does.
+func (n *network) squaredError(t *nn.Thread, outputs *kernel.Matrix, samples []*engine.Sample) {
+	for i, end := t.Share(len(samples)); i < end; i++ {
+		output := &outputs.Row(i)[0]
+		if n.logits != nil {
+			n.logits[samples[i].Number] = n.Target.Mean + *output*n.Target.Std
+		}
+		miss := *output - (samples[i].Target-n.Target.Mean)/n.Target.Std
+		*output = 2 * miss
+		t.Totals.Loss += float64(miss) * float64(miss)
+		t.Totals.Terms++
+	}
+	t.Sync()
+	t.Count(len(samples), 1, 4, 2)
+	t.Lap("squared error", optrace.NoLayer, optrace.Loss)
 }
 
 func (n *network) backward(t *nn.Thread, w *workspace, rows int) {

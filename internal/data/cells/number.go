@@ -1,4 +1,4 @@
-package dataset
+package cells
 
 import (
 	"errors"
@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A mark is what a number's spelling says about the decimal mark.
@@ -18,7 +21,8 @@ const (
 	markComma
 )
 
-var errNotNumber = errors.New("not a number")
+// ErrNotNumber is the error for a cell that is no number under any notation.
+var ErrNotNumber = errors.New("not a number")
 
 // grouped matches numbers with thousands marks, in each convention.
 var grouped = sync.OnceValue(func() map[mark]*regexp.Regexp {
@@ -63,13 +67,14 @@ func readings(cell string) (marks mark) {
 	return marks
 }
 
-func isNumber(cell string) bool {
-	_, ok := smallInteger(cell)
+// IsNumber reports whether a cell is a finite number under some notation.
+func IsNumber(cell string) bool {
+	_, ok := SmallInteger(cell)
 	return ok || readings(cell) != 0
 }
 
-// smallInteger is the quick way for pixels.
-func smallInteger(cell string) (n int, ok bool) {
+// SmallInteger is the quick way for pixels.
+func SmallInteger(cell string) (n int, ok bool) {
 	for i := range len(cell) {
 		if cell[i]-'0' > 9 || i == 6 {
 			return 0, false
@@ -79,14 +84,15 @@ func smallInteger(cell string) (n int, ok bool) {
 	return n, cell != ""
 }
 
-// A notation is how one file writes numbers. "1,234" and "1.234" can each mean
+// A Notation is how one file writes numbers. "1,234" and "1.234" can each mean
 // two things; the file's other numbers decide, or else its delimiter.
-type notation struct {
+type Notation struct {
 	seen      mark // the marks that some number needed
-	delimiter rune
+	Delimiter rune
 }
 
-func (n *notation) observe(cell string) {
+// Observe learns from a cell which decimal mark its file uses.
+func (n *Notation) Observe(cell string) {
 	if !strings.ContainsAny(cell, ".,") {
 		return
 	}
@@ -95,8 +101,9 @@ func (n *notation) observe(cell string) {
 	}
 }
 
-func (n *notation) parse(cell string) (float64, error) {
-	if i, ok := smallInteger(cell); ok {
+// Parse reads a number. Its error is [ErrNotNumber], or else says that the cell has two readings.
+func (n *Notation) Parse(cell string) (float64, error) {
+	if i, ok := SmallInteger(cell); ok {
 		return float64(i), nil
 	}
 	if n.seen == markPoint || n.seen == markComma {
@@ -104,16 +111,51 @@ func (n *notation) parse(cell string) (float64, error) {
 			return x, nil
 		}
 	}
-	n.observe(cell)
+	n.Observe(cell)
 	point, isPoint := readNumber(cell, markPoint)
 	comma, isComma := readNumber(cell, markComma)
 	switch hasComma := strings.Contains(cell, ","); {
 	case !isPoint && !isComma:
-		return 0, errNotNumber
-	case !isPoint, isComma && n.seen == 0 && hasComma && n.delimiter == ';':
+		return 0, ErrNotNumber
+	case !isPoint, isComma && n.seen == 0 && hasComma && n.Delimiter == ';':
 		return comma, nil
-	case !isComma, point == comma, n.seen == 0 && !hasComma && n.delimiter != ';':
+	case !isComma, point == comma, n.seen == 0 && !hasComma && n.Delimiter != ';':
 		return point, nil
 	}
 	return 0, fmt.Errorf("%q could be %v or %v; save the file with one decimal mark and no thousands separators", cell, min(point, comma), max(point, comma))
+}
+
+// Amount is Parse for a cell that may have a currency's sign, a percent sign, or an accountant's brackets.
+func (n *Notation) Amount(cell string) (float64, error) {
+	x, err := n.Parse(cell)
+	if !errors.Is(err, ErrNotNumber) {
+		return x, err
+	}
+	bare, scale := strings.TrimPrefix(cell, "'"), 1.0 // A spreadsheet marks text with an apostrophe.
+	if strings.HasPrefix(bare, "(") && strings.HasSuffix(bare, ")") {
+		bare, scale = bare[1:len(bare)-1], -1
+	} else if rest, negative := strings.CutPrefix(typography.Replace(bare), "-"); negative {
+		bare, scale = rest, -1
+	}
+	if rest, ok := strings.CutSuffix(bare, "%"); ok {
+		bare, scale = rest, 100*scale
+	}
+	bare = strings.TrimFunc(bare, func(r rune) bool { return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) })
+	if bare == cell {
+		return 0, err
+	}
+	x, err = n.Parse(norm.NFKC.String(bare))
+	return x / scale, err
+}
+
+// CutUnit splits "12.5 kg" after the number that it begins with.
+func CutUnit(cell string) (number, unit string) {
+	end := strings.IndexFunc(cell, func(r rune) bool {
+		return !unicode.IsDigit(r) && !unicode.IsSpace(r) && !strings.ContainsRune("-+.,'−", r)
+	})
+	if end < 0 {
+		end = len(cell)
+	}
+	number = strings.TrimRightFunc(cell[:end], func(r rune) bool { return !unicode.IsDigit(r) })
+	return number, strings.TrimSpace(cell[len(number):])
 }

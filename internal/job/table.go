@@ -1,0 +1,108 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+
+	"github.com/rs/zerolog"
+
+	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/model/mlp"
+	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/score"
+	"github.com/swarm/swarm/internal/store/modeldir"
+)
+
+// isTable decides, for a command that names no model, between the mlp and a language model.
+func isTable(ctx context.Context, o Options) (bool, error) {
+	table, err := dataset.IsTable(ctx, o.Data)
+	if table || err != nil || o.Label != "" || o.task() != "" || o.Columns != nil {
+		return true, err
+	}
+	isForText := o.Tokenizer != "" || o.Context != 0 || o.Heads != 0 || o.Pack != "" || earlierSpec(o.Resumes).Llama != nil
+	if isForText || !dataset.LooksLikeTable(ctx, o.Data) {
+		return false, nil
+	}
+	o.Log.Info().Msgf("%s is read as a table, since its lines are rows of equal length; --model %s reads it as text", o.Data, defaultLlama)
+	return true, nil
+}
+
+// chooseTask puts --task and --columns in the spec, where a worker with its own copy of the data finds them.
+func (j *Job) chooseTask(o Options) error {
+	s := &j.Spec
+	switch {
+	case s.MLP == nil:
+	case !j.pretrained():
+		s.Table.Task, s.Table.Kinds, s.Table.Schema, s.MLP.Target = o.task(), o.Columns, nil, nil
+	case o.Columns != nil || o.task() != "" && (o.task() == dataset.Regress) != (s.MLP.Target != nil):
+		return optionErrorf("--task and --columns cannot change how the model in %s reads a table; leave them out, or train a new model", j.folder.Dir)
+	}
+	return nil
+}
+
+// RMSE returns the error, in the label's unit, that a regression's loss stands for. It is nil for any other job.
+func (j *Job) RMSE(loss float64) *float64 {
+	if j.Spec.MLP == nil || j.Spec.MLP.Target == nil {
+		return nil
+	}
+	return new(j.Spec.MLP.Target.RMSE(loss))
+}
+
+// Doubt returns a clause if a table's held-out accuracy or error, either of which may be nil,
+// is no better than that of a guess which ignores the inputs.
+func (j *Job) Doubt(accuracy, rmse *float64) string {
+	switch {
+	case j.data == nil || j.data.Baseline == nil:
+		return ""
+	case rmse != nil:
+		return j.data.Baseline.DoubtRMSE(*rmse)
+	case accuracy != nil:
+		return j.data.Baseline.DoubtAccuracy(*accuracy)
+	}
+	return ""
+}
+
+// Report writes how the model in dir does on a table's held-out rows. It writes nothing for any other job.
+func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
+	if j.Spec.MLP == nil {
+		return
+	}
+	s, err := j.score(dir)
+	if err != nil {
+		log.Warn().Msgf("the model is saved, but cannot be scored here: %v", err)
+		return
+	}
+	fmt.Fprintf(w, "\nOn the %d held-out rows:\n%v\n", s.Rows, s)
+}
+
+func (j *Job) score(dir string) (*score.Score, error) {
+	const size = 256
+	folder, err := modeldir.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	e, err := mlp.New(*j.Spec.MLP, mlp.Options{Threads: runtime.GOMAXPROCS(0), Batch: size})
+	if err != nil {
+		return nil, err
+	}
+	defer e.Close()
+	err = folder.Load(e.State().Weights)
+	s, batch := score.New(j.data.Classes), make(engine.Batch, size)
+	var record []byte
+	for first := int64(0); first < j.Eval.Len() && err == nil; first += size {
+		batch = batch[:min(size, j.Eval.Len()-first)]
+		for i := 0; i < len(batch) && err == nil; i++ {
+			record, err = j.Eval.Append(record[:0], first+int64(i))
+			if err == nil {
+				err = j.Spec.Format.Decode(&batch[i], record)
+			}
+		}
+		if err == nil {
+			s.AddBatch(batch, e.Logits(batch))
+		}
+	}
+	return s, err
+}
