@@ -51,6 +51,7 @@ func evalCommand() *cobra.Command {
 	flags.Var(oneOf(withDefault(&pack, "on"), "on", "off"), "pack", "whether rows of text share windows")
 	flags.StringVar(&o.Tokenizer, "tokenizer", "", "a tokenizer.json `file` to use instead of the model's")
 	flags.StringVar(&o.Label, "label", "", "a table's label `column` (default: as the model was trained)")
+	flags.BoolVar(&o.ByClass, "by-class", false, "add each class's recall, and the confusion matrix, to the JSON")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

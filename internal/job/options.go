@@ -31,6 +31,9 @@ type Options struct {
 	// It is for a command that leaves the whole recipe to swarm.
 	TryLengths bool
 
+	// NamesSteps keeps a table at the mlp's own batch, so that --steps means the same on any table.
+	NamesSteps bool
+
 	// DataOptional lets a job with no data open, though it cannot train. Its model is then
 	// as [Shape] gives it.
 	DataOptional bool

@@ -35,7 +35,7 @@ const (
 
 // fitDefaults fits the batch and the length of a run to a table's training rows.
 func (j *Job) fitDefaults(ctx context.Context, o Options) error {
-	if j.data == nil || j.data.Schema == nil {
+	if j.data == nil || j.data.Schema == nil || o.NamesSteps {
 		return nil
 	}
 	d, rows := &j.Defaults, float64(j.Train.Len())

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAmounts(t *testing.T) {
-	for cell, want := range map[string]float64{"$1,234.5": 1234.5, "-£3": -3, "(4.5)": -4.5, "12,5 €": 12.5, "45%": 0.45, "'7": 7, "−2": -2} {
+	for cell, want := range map[string]float64{"$1,234.5": 1234.5, "-£3": -3, "(4.5)": -4.5, "12,5 €": 12.5, "45%": 0.45, "'7": 7, "−2": -2, "１.５": 1.5} {
 		if got, err := new(Notation).Amount(cell); err != nil || got != want {
 			t.Errorf("%s gives %v, %v", cell, got, err)
 		}

@@ -141,10 +141,11 @@ func (n *Notation) Amount(cell string) (float64, error) {
 		bare, scale = rest, 100*scale
 	}
 	bare = strings.TrimFunc(bare, func(r rune) bool { return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) })
+	bare = norm.NFKC.String(bare)
 	if bare == cell {
 		return 0, err
 	}
-	x, err = n.Parse(norm.NFKC.String(bare))
+	x, err = n.Parse(bare)
 	return x / scale, err
 }
 

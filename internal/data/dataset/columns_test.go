@@ -47,6 +47,8 @@ func TestKindsOfColumn(t *testing.T) {
 		"weight":   {func(i int) string { return fmt.Sprint(noise(i, 50), " kg") }, schema.Number, 1, `before "kg"`},
 		"year":     {func(i int) string { return fmt.Sprint(1900 + i) }, schema.Number, 1, "a number"},
 		"dried":    {func(i int) string { return pick(i, "True", "FALSE", "yes", "0", "n") }, schema.Boolean, 1, "true or false"},
+		"letters":  {func(i int) string { return pick(i, "t", "f", "n") }, schema.Category, 3, "3 categories"},
+		"phone":    {func(i int) string { return pick(i, "yes", "none") }, schema.Category, 2, "2 categories"},
 		"glaze":    {func(i int) string { return pick(i, "ash", "Ash", "salt", "None", "") }, schema.Category, 4, `"Ash" on line 3 is read as "ash"`},
 		"colour":   {func(i int) string { return pick(min(i, 1)*(1+i%2), "yelolw", "yellow", "blue") }, schema.Category, 3, `"yelolw" on line 2 may be a slip for "yellow"`},
 		"doors":    {func(i int) string { return pick(i, "2", "4", "many") }, schema.Category, 3, "3 categories"},

@@ -55,14 +55,23 @@ type wordSorts struct {
 }
 
 func (p *Profile) sortWords() (w wordSorts) {
-	units := map[string]int{}
+	units, letters := map[string]int{}, ""
+	hasTrue, hasFalse := p.values[1] > 0, p.values[0] > 0
 	for text, each := range p.spellings {
-		if _, ok := cells.Boolean(text); ok {
+		if value, ok := cells.Boolean(text); ok {
 			w.booleans += each.count
+			hasTrue, hasFalse = hasTrue || value, hasFalse || !value
+			if len(text) == 1 {
+				letters += strings.ToLower(text)
+			}
 		}
 		if each.unit != "" {
 			units[each.unit] += each.count
 		}
+	}
+	// Where categories are letters, "t", "y" and "n" are three of them.
+	if !hasTrue || !hasFalse || strings.ContainsAny(letters, "tf") && strings.ContainsAny(letters, "yn") {
+		w.booleans = 0
 	}
 	for unit, count := range units {
 		if count > p.slipAllowance() && (count > w.withUnit || count == w.withUnit && unit < w.unit) {

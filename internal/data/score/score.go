@@ -144,6 +144,6 @@ func (s *Score) writeList(table *tabwriter.Writer) {
 		fmt.Fprintf(table, "  %s\t%d\t%s\t%s\n", s.name(class, 30), s.Counts[class], s.recallText(class), cmp.Or(mistakes[class], "-"))
 	}
 	if len(s.Classes) > most {
-		fmt.Fprintf(table, "  and %d more, which swarm eval --json gives\n", len(s.Classes)-most)
+		fmt.Fprintf(table, "  and %d more, which swarm eval --json --by-class gives\n", len(s.Classes)-most)
 	}
 }

@@ -25,6 +25,7 @@ type EvalOptions struct {
 	Tokenizer   string // instead of the model's own
 	Label       string // a table's column of classes
 	Unpacked    bool   // No window holds parts of two documents.
+	ByClass     bool   // The result has each class's recall, and the confusion matrix.
 	Threads     int    // zero: all cores
 
 	// Each may be nil. Reading counts bytes, and Progress samples.
@@ -47,6 +48,7 @@ type Evaluation struct {
 	BaselineAccuracy *float64 `json:"baseline_accuracy,omitempty"`
 	BaselineRMSE     *float64 `json:"baseline_rmse,omitempty"`
 
+	// These need ByClass, since programs read the rest as plain numbers.
 	// Confusion has a row for each of Classes, and a column for each prediction.
 	Recall    map[string]float64 `json:"recall,omitempty"`
 	Classes   []string           `json:"classes,omitempty"`
@@ -147,7 +149,9 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 		return result, err
 	}
 	result.Accuracy, result.BaselineAccuracy = new(s.ModelAccuracy()), new(s.Accuracy())
-	result.Recall, result.Classes, result.Confusion = s.Recall(), data.Classes, s.Confusion()
+	if o.ByClass {
+		result.Recall, result.Classes, result.Confusion = s.Recall(), data.Classes, s.Confusion()
+	}
 	return result, err
 }
 

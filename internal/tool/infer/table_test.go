@@ -59,7 +59,7 @@ func TestEvalSetsAClassifierBesideItsBaseline(t *testing.T) {
 		table += fmt.Sprintf("%s,%t,%s\n", []string{"ash", "salt"}[i%2], i%4 < 2, []string{"cracked", "sound", "sound", "sound"}[i%4])
 	}
 	data := write(t, "pots.csv", table)
-	got := must(Eval(t.Context(), EvalOptions{Model: train(t, job.Options{Data: data, Width: 16}, 60, 0.02), Data: data}))
+	got := must(Eval(t.Context(), EvalOptions{Model: train(t, job.Options{Data: data, Width: 16}, 60, 0.02), Data: data, ByClass: true}))
 	if fmt.Sprint(*got.Accuracy, *got.BaselineAccuracy, got.Confusion, got.Recall) != "1 0.75 [[30 0] [0 90]] map[cracked:1 sound:1]" || !strings.Contains(got.String(), "RECALL") {
 		t.Errorf("got %v", got)
 	}
