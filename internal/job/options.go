@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/schema"
 )
 
 // Options are the job flags. A zero value takes the model's default.
@@ -102,6 +103,11 @@ func (o Options) allow(model string, groups ...[]string) error {
 	}
 	if !slices.Contains([]string{"", dataset.Classify, dataset.Regress}, o.task()) {
 		return optionErrorf("--task is %q; it must be auto, classify or regress", o.Task)
+	}
+	for _, flag := range o.Columns {
+		if _, _, err := schema.CutChoice(flag); err != nil {
+			return &OptionError{err.Error()}
+		}
 	}
 	if o.LoRARank == 0 && (o.LoRAAlpha != 0 || len(o.LoRATargets) > 0) {
 		return optionErrorf("--lora-alpha and --lora-targets need --lora-rank; 8 is a good start")

@@ -18,10 +18,11 @@ import (
 // isTable decides, for a command that names no model, between the mlp and a language model.
 func isTable(ctx context.Context, o Options) (bool, error) {
 	table, err := dataset.IsTable(ctx, o.Data)
-	if table || err != nil || o.Label != "" || o.task() != "" || o.Columns != nil {
+	earlier := earlierSpec(o.Resumes)
+	if table || err != nil || earlier.MLP != nil || o.Label != "" || o.task() != "" || o.Columns != nil {
 		return true, err
 	}
-	isForText := o.Tokenizer != "" || o.Context != 0 || o.Heads != 0 || o.Pack != "" || earlierSpec(o.Resumes).Llama != nil
+	isForText := o.Tokenizer != "" || o.Context != 0 || o.Heads != 0 || o.Pack != "" || earlier.Llama != nil
 	if isForText || !dataset.LooksLikeTable(ctx, o.Data) {
 		return false, nil
 	}

@@ -33,6 +33,10 @@ const (
 	safeEpochs = 30
 )
 
+// A classifier grows too sure of itself well before its accuracy falls. So a trial is scored
+// with its logits scaled by whichever of these suits it best.
+var softenings = []float32{1, 0.7, 0.5}
+
 // fitDefaults fits the batch and the length of a run to a table's training rows.
 func (j *Job) fitDefaults(ctx context.Context, o Options) error {
 	if j.data == nil || j.data.Schema == nil || o.NamesSteps {
@@ -107,14 +111,17 @@ func (t trials) bestEpochs(ctx context.Context) (float64, error) {
 		if spent > trialBudget {
 			return epochs, nil
 		}
-		var miss float64
+		misses := make([]float64, len(softenings))
 		for fold := range folds(rows) {
 			from, to := fold*len(t.rows)/trialFolds, (fold+1)*len(t.rows)/trialFolds
 			if err := t.train(ctx, e, slices.Concat(t.rows[:from], t.rows[to:]), epochs); err != nil {
 				return 0, err
 			}
-			miss += t.squaredError(e, t.rows[from:to])
+			for i, softening := range softenings {
+				misses[i] += t.squaredError(e, t.rows[from:to], softening)
+			}
 		}
+		miss := slices.Min(misses)
 		if !(miss < trialTolerance*lowest) {
 			break
 		}
@@ -147,13 +154,16 @@ func (t trials) train(ctx context.Context, e *mlp.Engine, rows engine.Batch, epo
 
 // squaredError sums that of a regression's estimates, or of a classifier's probabilities. Unlike
 // the cross-entropy, the latter is not ruled by a few confident mistakes, so it follows the accuracy.
-func (t trials) squaredError(e *mlp.Engine, rows engine.Batch) (sum float64) {
+func (t trials) squaredError(e *mlp.Engine, rows engine.Batch, softening float32) (sum float64) {
 	outputs := e.Logits(rows)
 	for i, s := range rows {
 		row := outputs[i*t.config.Classes:][:t.config.Classes]
 		if t.config.Target != nil {
 			row[0] -= s.Target
 		} else {
+			for k := range row {
+				row[k] *= softening
+			}
 			kernel.CrossEntropy(row, int(s.Label)) // It leaves each probability, less 1 for the label's.
 		}
 		sum += kernel.SumSquares(row)

@@ -44,7 +44,7 @@ func Date(cell string, prefer Order) (date time.Time, fits Order) {
 		return time.Unix(0, 0).UTC().Add(sinceMidnight), DayFirst | MonthFirst
 	}
 	day = separators.Replace(day)
-	if date, ok := parseAny(plainDates, day); ok && !IsNumber(cell) {
+	if date, ok := parseAny(plainDates, day); ok && (strings.Count(cell, ".") != 1 || !IsNumber(cell)) {
 		return date.Add(sinceMidnight), DayFirst | MonthFirst
 	}
 	for _, order := range []Order{prefer ^ (DayFirst | MonthFirst), prefer} {

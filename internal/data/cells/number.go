@@ -127,6 +127,9 @@ func (n *Notation) Parse(cell string) (float64, error) {
 
 // Amount is Parse for a cell that may have a currency's sign, a percent sign, or an accountant's brackets.
 func (n *Notation) Amount(cell string) (float64, error) {
+	if cell != "" && 'a' <= cell[0]|0x20 && cell[0]|0x20 <= 'z' { // No amount begins with a letter, and trying takes long.
+		return 0, ErrNotNumber
+	}
 	x, err := n.Parse(cell)
 	if !errors.Is(err, ErrNotNumber) {
 		return x, err

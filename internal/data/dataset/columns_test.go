@@ -230,3 +230,8 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func TestAnOpenQuoteIsNamed(t *testing.T) {
+	content := tableOf("label,x,note", 30, func(i int) string { return fmt.Sprint(pick(i, "a", "b"), ",", i%7, ",", pick(i/20, "fine", `"odd`)) })
+	notes(t, open(t, Options{Path: write(t, "a.csv", content), Table: true}), "not closed: 1 row, the first on line 22")
+}

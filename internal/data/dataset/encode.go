@@ -164,6 +164,9 @@ func (e *encoding) addFile(f *sheetFile, split *draw) error {
 	if unlabelled.rows > 0 {
 		warnings = append(warnings, fmt.Sprintf("left out, since the label, %s, is missing: %v", label, unlabelled))
 	}
+	if f.swallowing.rows > 0 {
+		warnings = append(warnings, fmt.Sprintf("a cell seems to have swallowed the rows below it, so look for a quote that is not closed: %v", f.swallowing))
+	}
 	if f.footer > 0 {
 		notes = append(notes, fmt.Sprintf("totals or remarks from line %d on are skipped", f.footer))
 	}

@@ -20,6 +20,8 @@ type sheetFile struct {
 	profiles []schema.Profile
 	labels   map[string]*labelUse // These are by their exact spelling.
 	footer   int                  // It is the line of the first remark or total below the data, or 0.
+
+	swallowing finding // These rows have a cell that seems to hold further rows.
 }
 
 type labelUse struct {
@@ -179,3 +181,10 @@ func (f *sheetFile) mayBeFooter(row sheetRow) bool {
 }
 
 var totalWords = []string{"total", "totals", "grand total", "sum", "average", "mean"}
+
+// holdsRows reports whether a cell's second line looks like a row of its own, as after a quote that is not closed.
+func (f *sheetFile) holdsRows(cell string) bool {
+	_, rest, found := strings.Cut(cell, "\n")
+	second, _, _ := strings.Cut(rest, "\n")
+	return found && len(f.columns) > 2 && strings.Count(second, string(f.Delimiter)) == f.columns[len(f.columns)-1]
+}

@@ -156,15 +156,24 @@ func (p *Profile) guessNumbers(namedAsID, firstOfNoHeader bool) (kind Kind, why 
 	return Number, ""
 }
 
+// CutChoice reads one value of --columns.
+func CutChoice(flag string) (name, kind string, err error) {
+	equals := strings.LastIndexByte(flag, '=')
+	name, kind = flag[:max(equals, 0)], strings.ToLower(strings.TrimSpace(flag[equals+1:]))
+	if equals < 0 || !slices.Contains(Choices, kind) {
+		err = fmt.Errorf("--columns has %.60q; give NAME=KIND, where KIND is one of %s", flag, strings.Join(Choices, ", "))
+	}
+	return name, kind, err
+}
+
 // ParseChoices reads values of --columns, each NAME=KIND, into the kind for each of some names.
 // A column may also be given by its number from 1.
 func ParseChoices(flags, names []string) ([]string, error) {
 	choices := make([]string, len(names))
 	for _, flag := range flags {
-		equals := strings.LastIndexByte(flag, '=')
-		name, kind := flag[:max(equals, 0)], strings.ToLower(strings.TrimSpace(flag[equals+1:]))
-		if equals < 0 || !slices.Contains(Choices, kind) {
-			return nil, fmt.Errorf("--columns has %.60q; give NAME=KIND, where KIND is one of %s", flag, strings.Join(Choices, ", "))
+		name, kind, err := CutChoice(flag)
+		if err != nil {
+			return nil, err
 		}
 		i := slices.IndexFunc(names, func(other string) bool { return other != "" && cells.Key(other) == cells.Key(name) })
 		if number, ok := cells.SmallInteger(strings.TrimSpace(name)); i < 0 && ok && number <= len(names) {

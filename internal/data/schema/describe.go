@@ -5,13 +5,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 )
 
 // Describe returns a table of each column, how it was read, and the flag that changes that.
 // reasons says, by column, why one is ignored or how the label is read.
 func (s Schema) Describe(reasons []string, labelFlags string) string {
-	const mostLines, leastRun = 40, 6
+	const mostLines, leastRun, fewColumns = 100, 6, 20
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  COLUMN\tREAD AS\tTO CHANGE THAT")
@@ -23,7 +24,7 @@ func (s Schema) Describe(reasons []string, labelFlags string) string {
 		for i+run < len(s) && s[i].Kind == Number && s[i+run].reading("") == reading {
 			run++
 		}
-		if run >= leastRun && len(s) > mostLines/2 {
+		if run >= leastRun && len(s) > fewColumns {
 			name = fmt.Sprintf("%s to %s (%d columns)", name, s.shown(i+run-1), run)
 			i += run - 1
 		}
@@ -77,9 +78,11 @@ func (s Schema) shown(i int) string {
 	return quoted[1 : len(quoted)-1]
 }
 
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\pL[\pL\d_.-]{0,29}$`) })
+
 // argument gives a column by its number where a shell or the flag would take its name apart.
 func (s Schema) argument(i int, choice string) string {
-	if plain, _ := regexp.MatchString(`^\pL[\pL\d_.-]{0,29}$`, s[i].Name); plain {
+	if plainName().MatchString(s[i].Name) {
 		return s[i].Name + "=" + choice
 	}
 	return strconv.Itoa(i+1) + "=" + choice

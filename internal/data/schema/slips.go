@@ -44,13 +44,13 @@ func (p *Profile) outliers() (found []string) {
 
 // misspellings finds categories that are spelt in several ways, and rare ones that are a letter away from a common one.
 func (p *Profile) misspellings() (found []string) {
-	const rare, leastLetters, compared = 2, 4, 64
+	const rare, leastLetters, mostBytes, compared = 2, 4, 40, 64
 	groups := p.groups()
 	for i, g := range groups {
 		if len(g.spellings) > 1 {
 			found = append(found, fmt.Sprintf("%v is read as %.40q", g.spellings[1].first, g.spellings[0].first.Value))
 		}
-		if g.count > rare || strings.ContainsAny(g.key, "0123456789") {
+		if g.count > rare || len(g.key) > mostBytes || strings.ContainsAny(g.key, "0123456789") {
 			continue
 		}
 		for _, common := range groups[:min(i, compared)] {

@@ -26,7 +26,7 @@ func (f *Folder) readClassifier(text []byte) error {
 	if err := json.Unmarshal(text, &c); err != nil {
 		return err
 	}
-	if err := c.Config.Validate(); err != nil {
+	if err := c.Validate(); err != nil {
 		return err
 	}
 	if columns, names := len(c.Columns), len(c.Table.Classes); columns != 0 && columns != c.Inputs || names != 0 && names != c.Config.Classes {
