@@ -58,7 +58,8 @@ func TestReleaseRunsKeepTheirReadingOfTables(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, old, now version) {
 		table := strings.Replace(string(readFile(t, priceTable(t))), "0,,ash", "0,5,ash", 1)
 		job := slices.Concat(repeatable, []string{"--data", tempFileWith(t, "a.csv", table), "--label", "price", "--width", "16", "--steps", "3"})
-		want := old.local(t, job...)
+		want := t.TempDir()
+		crossing{old, []version{old}}.train(t, want, job)
 		got := copyOfFolder(t, want)
 		job = append(job, "--steps", "6")
 		crossing{old, []version{old}}.train(t, want, job)

@@ -157,6 +157,7 @@ func TestRefusals(t *testing.T) {
 func FuzzExample(f *testing.F) {
 	f.Add(twoAnswers)
 	f.Add(toolUse)
+	f.Add("[")
 	var templates []*Template
 	for _, c := range layouts {
 		templates = append(templates, must(inProcess(tokenizer.Bytes().WithChatTemplate(c.source))))

@@ -28,7 +28,7 @@ func Parse(messages, tools json.RawMessage) (Chat, error) {
 		return Chat{}, fmt.Errorf("the chat is longer than %d MiB, which is the limit; split it", maxTextBytes>>20)
 	}
 	turns, ok := jsonvalue.List(messages, MaxMessages)
-	if !ok {
+	if !ok || tools != nil && !json.Valid(tools) {
 		return Chat{}, errNoMessages
 	}
 	c := Chat{Tools: tools}
