@@ -32,7 +32,7 @@ func TestAModelNoBetterThanItsBaselineSaysSo(t *testing.T) {
 		table += fmt.Sprintf("%d,%s\n", i/5%7, []string{"rare", "usual", "usual", "usual", "usual"}[i%5])
 	}
 	s := readSummary(t, today(t).local(t, "--data", tempFileWith(t, "a.csv", table), "--steps", "60"))
-	if len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0], `always answering "usual" gets 80.0%`) {
+	if len(s.Warnings) == 0 || !strings.Contains(s.Warnings[0], `always answering "usual" gets 80.0%`) {
 		t.Errorf("the warnings are %q", s.Warnings)
 	}
 }

@@ -63,8 +63,8 @@ func (b *Baseline) DoubtAccuracy(accuracy float64) string {
 	if accuracy > base {
 		verb = "may be"
 	}
-	return fmt.Sprintf("its accuracy of %.1f%% %s no better than guessing, since always answering %s gets %.1f%% on the same %d rows; check the label and the inputs",
-		100*accuracy, verb, b.commonest(), 100*base, b.Rows)
+	return fmt.Sprintf("its accuracy of %.1f%% %s no better than guessing among %d classes, since always answering %s gets %.1f%% on the same %d rows; check the label and the inputs",
+		100*accuracy, verb, len(b.Classes), b.commonest(), 100*base, b.Rows)
 }
 
 // DoubtRMSE returns a clause that says so if an error is within 2% of the baseline's, or above it.
