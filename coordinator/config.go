@@ -55,6 +55,8 @@ type Config struct {
 	Data, EvalData string
 	Text           []byte // to train on, if there is no Data
 	Label          string
+	Task, Pack     string
+	Columns        []string
 
 	// At most one of these says how long to train.
 	Steps    int64

@@ -150,6 +150,9 @@ func (p *player) conclude(ctx context.Context, state status.State) (Summary, err
 
 func (p *player) report(outcome run.Outcome, err error) {
 	if p.Output != nil && err == nil {
+		if s := outcome.Status; s.Step > 0 && s.ModelStep == s.Step {
+			p.job.Report(p.Output, p.folder.Path(rundir.Model), p.Log)
+		}
 		console.Report(p.Output, outcome.Status)
 		if outcome.Repeated {
 			fmt.Fprint(p.Output, repeatedAdvice)

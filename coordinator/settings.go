@@ -28,12 +28,18 @@ type settings struct {
 }
 
 func (s settings) jobOptions() job.Options {
-	return job.Options{
+	o := job.Options{
 		Model: s.Model, Layers: s.Layers, Width: s.Width, Heads: s.Heads, Context: s.Context, Tokenizer: s.Tokenizer,
 		LoRARank: s.LoRARank, LoRAAlpha: s.LoRAAlpha, LoRATargets: s.LoRATargets,
-		Data: s.Data, EvalData: s.EvalData, Text: s.Text, Label: s.Label,
+		Data: s.Data, EvalData: s.EvalData, Text: s.Text, Label: s.Label, Task: s.Task, Columns: s.Columns, Pack: s.Pack,
 		Log: s.Log, Progress: console.Task(s.Terminal, s.Log, "reading the data"),
 	}
+	o.NamesSteps = s.Steps != 0
+	o.TryLengths = s.Steps == 0 && s.Epochs == 0 && s.Duration == 0 && s.LR == 0 && s.GlobalBatch == 0 && s.optimizer == ""
+	if !s.Overwrite {
+		o.Resumes = s.Out
+	}
+	return o
 }
 
 func (s settings) serverConfig() server.Config {

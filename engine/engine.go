@@ -94,6 +94,7 @@ type Sample struct {
 
 	Features []float32
 	Label    int32
+	Target   float32 // It stands in for Label in a regression.
 
 	// Bytes stands in for Features where each is a whole number from 0 to 255. Only swarm's
 	// native classifier is given it.

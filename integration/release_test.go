@@ -159,7 +159,8 @@ func smallLoRA(tb testing.TB, base version) []string {
 }
 
 func smallClassifier(tb testing.TB) []string {
-	return []string{"--data", smallTable(tb), "--global-batch", "16"}
+	// A release holds out other rows than today's swarm draws, so both are given theirs.
+	return []string{"--data", smallTable(tb), "--eval-data", smallTable(tb), "--global-batch", "16"}
 }
 
 // smallTable writes rows whose class is their largest column.

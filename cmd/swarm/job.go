@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swarm/swarm/coordinator"
+	"github.com/swarm/swarm/internal/data/schema"
 	"github.com/swarm/swarm/internal/job"
 	"github.com/swarm/swarm/internal/tool/local"
 	"github.com/swarm/swarm/internal/train/optim"
@@ -31,8 +32,10 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.SortFlags = false
 	f.StringVar(&j.Model, "model", "", strings.Join(job.Models(), ", ")+", or a Hugging Face model's folder (default: mlp for a table, else llama-small)")
 	f.StringVar(&j.Data, "data", "", "a file or folder to train on")
-	f.StringVar(&j.EvalData, "eval-data", "", "held-out data (default: the data's own test split, or its last 10%)")
+	f.StringVar(&j.EvalData, "eval-data", "", "held-out data (default: the data's own test split, or a tenth of it)")
 	f.StringVar(&j.Label, "label", "", "a table's label `column`, by name or number (default: found by itself)")
+	f.Var(oneOf(withDefault(&j.Task, "auto"), "auto", "classify", "regress"), "task", "whether a table's label is a class or a quantity")
+	f.StringSliceVar(&j.Columns, "columns", nil, "how to read a table's columns, as `NAME=KIND`; a kind is "+strings.Join(schema.Choices, ", "))
 	f.BoolVar(&j.demo, "demo", false, "train llama-tiny on the text inside this program")
 	f.StringVar(&j.Out, "out", "", "the run's `folder`; given again, the run resumes (default: a new one under runs/)")
 	f.BoolVar(&j.Overwrite, "overwrite", false, "start afresh in an --out that holds a model or another run")
@@ -49,6 +52,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
 
 	f.IntVar(&j.Context, "context", 0, "tokens per sample (default: the model's)")
+	f.Var(oneOf(&j.Pack, "on", "off"), "pack", "whether rows of text share windows (default: on)")
 	f.IntVar(&j.Layers, "layers", 0, "change a preset's number of layers")
 	f.IntVar(&j.Width, "width", 0, "change a preset's width")
 	f.IntVar(&j.Heads, "heads", 0, "change a preset's number of attention heads")

@@ -103,5 +103,5 @@ func ifSet(id int32) []int32 {
 
 // table names the classifier's inputs and classes.
 func (j *Job) table() modelspec.Table {
-	return modelspec.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes}
+	return modelspec.Table{Label: cmp.Or(j.data.Label, j.Spec.Table.Label), Columns: j.data.Columns, Classes: j.data.Classes, Schema: j.data.Schema}
 }

@@ -43,7 +43,7 @@ func (j *Job) chooseModel(o Options) (err error) {
 		s.Format = records.Format{Vocab: s.Llama.Vocab, Context: s.Llama.Context}
 	} else {
 		s.Table.Label = cmp.Or(o.Label, s.Table.Label)
-		s.Format = records.Format{Inputs: s.MLP.Inputs, Classes: s.MLP.Classes}
+		s.Format = records.Format{Inputs: s.MLP.Inputs, Classes: s.MLP.Classes, Floats: s.MLP.Target != nil, Regression: s.MLP.Target != nil}
 	}
 	// Presets and folders are valid until flags change them.
 	if err := s.Validate(); err != nil {

@@ -90,7 +90,7 @@ func (r *Run) evaluatedHere(e evaluatedHere) {
 
 // evaluated records an evaluation of the present step.
 func (r *Run) evaluated(t totals) {
-	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), Metrics: t.metrics.Means(), Elapsed: r.history.Elapsed}
+	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), RMSE: r.config.Job.RMSE(t.meanLoss()), Metrics: t.metrics.Means(), Elapsed: r.history.Elapsed}
 	if t.classified > 0 {
 		e.Accuracy = new(float64(t.correct) / float64(t.classified))
 	}
@@ -103,7 +103,7 @@ func (r *Run) evaluated(t totals) {
 	r.claim()
 	r.history.AddEvaluation(e)
 	if line := r.evaluation.line; line != nil {
-		line.EvalLoss, line.EvalAccuracy, line.EvalMetrics = &e.Loss, e.Accuracy, e.Metrics
+		line.EvalLoss, line.EvalAccuracy, line.EvalRMSE, line.EvalMetrics = &e.Loss, e.Accuracy, e.RMSE, e.Metrics
 	}
 	r.endEvaluation()
 	r.judge(e)

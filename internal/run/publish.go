@@ -132,6 +132,9 @@ func (r *Run) warnings() []string {
 		}
 		doubt = cmp.Or(guessing(*e.Accuracy, r.evalSamples(), classes), doubt)
 	}
+	if e := r.history.lastEvaluation(); e.Step == step {
+		doubt = cmp.Or(job.Doubt(e.Accuracy, e.RMSE), doubt)
+	}
 	for _, warning := range []string{doubt, r.overfitting()} {
 		if warning != "" {
 			warnings = append(slices.Clip(warnings), warning)

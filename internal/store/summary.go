@@ -75,13 +75,14 @@ func (s *Store) describeDisk(now status.Summary) status.Summary {
 		saved = status.Summary{Steps: checkpoint, Workers: []status.WorkerSummary{}}
 	default: // An evaluation would speak of a model that is not there.
 		saved.EvalLoss, saved.EvalAccuracy, saved.EvalMetrics, saved.EvalStep, saved.Warnings = nil, nil, nil, 0, nil
+		saved.EvalRMSE = nil
 	}
 	if saved.Steps == 0 && now.Steps == 0 {
 		return now
 	}
 	now.Steps, now.Samples, now.TrainSeconds, now.Workers = saved.Steps, saved.Samples, saved.TrainSeconds, saved.Workers
 	now.EvalLoss, now.EvalAccuracy, now.EvalStep, now.Warnings = saved.EvalLoss, saved.EvalAccuracy, saved.EvalStep, saved.Warnings
-	now.EvalMetrics = saved.EvalMetrics
+	now.EvalRMSE, now.EvalMetrics = saved.EvalRMSE, saved.EvalMetrics
 	return now
 }
 

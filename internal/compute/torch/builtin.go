@@ -3,6 +3,7 @@ package torch
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/model/llama"
@@ -57,7 +58,11 @@ func appendRows(dst []byte, c *mlp.Config, batch engine.Batch) ([]byte, error) {
 		if s.Label < 0 || int(s.Label) >= c.Classes {
 			return dst, fmt.Errorf("sample %d has label %d; the model has %d classes", s.Number, s.Label, c.Classes)
 		}
-		dst = binary.LittleEndian.AppendUint32(dst, uint32(s.Label))
+		label := uint32(s.Label)
+		if c.Target != nil {
+			label = math.Float32bits(s.Target)
+		}
+		dst = binary.LittleEndian.AppendUint32(dst, label)
 	}
 	for _, s := range batch {
 		dst = append(dst, raw.Bytes(s.Features)...)

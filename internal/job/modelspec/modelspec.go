@@ -10,6 +10,7 @@ import (
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/schema"
 )
 
 const maxNameLength = 256
@@ -41,6 +42,13 @@ type Table struct {
 	Label   string   `json:"label,omitempty"`       // the column of classes
 	Columns []string `json:"columns,omitempty"`     // one for each input
 	Classes []string `json:"class_names,omitempty"` // one for each output
+
+	// Schema turns a table's columns into the inputs. Pictures, and the first release's models, have none.
+	Schema schema.Schema `json:"schema,omitempty"`
+
+	// These are --task and --columns, with which a new model's table is read.
+	Task  string   `json:"task,omitempty"`
+	Kinds []string `json:"kinds,omitempty"`
 }
 
 // External reports whether workers define the model.
@@ -65,7 +73,10 @@ func (s Spec) Validate() error {
 	case s.Llama != nil:
 		err, fits = s.Llama.Validate(), s.Format.Vocab == s.Llama.Vocab && s.Format.Context == s.Llama.Context
 	case s.MLP != nil:
-		err, fits = s.MLP.Validate(), s.Format.Inputs == s.MLP.Inputs && s.Format.Classes == s.MLP.Classes
+		err, fits = s.MLP.Validate(), s.Format.Inputs == s.MLP.Inputs && s.Format.Classes == s.MLP.Classes && s.Format.Regression == (s.MLP.Target != nil)
+		if err == nil && s.Table.Schema != nil {
+			err = s.Table.Schema.Validate(s.MLP.Inputs)
+		}
 	}
 	switch {
 	case err != nil:

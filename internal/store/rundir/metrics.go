@@ -24,6 +24,7 @@ type Line struct {
 	DeltaBytes    int64    `json:"delta_bytes"`    // of the delta, which is sent to each worker
 	EvalLoss      *float64 `json:"eval_loss,omitempty"`
 	EvalAccuracy  *float64 `json:"eval_accuracy,omitempty"`
+	EvalRMSE      *float64 `json:"eval_rmse,omitempty"`
 
 	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
 }
@@ -32,7 +33,7 @@ type Line struct {
 func (l Line) AddTo(t *status.Trace) {
 	t.AddStep(l.Step, l.Loss, status.Elapsed{Seconds: l.Seconds, Samples: l.Samples})
 	if l.EvalLoss != nil {
-		t.AddEvaluation(status.Evaluation{Step: l.Step, Loss: *l.EvalLoss, Accuracy: l.EvalAccuracy, Metrics: l.EvalMetrics, Elapsed: t.Elapsed})
+		t.AddEvaluation(status.Evaluation{Step: l.Step, Loss: *l.EvalLoss, Accuracy: l.EvalAccuracy, RMSE: l.EvalRMSE, Metrics: l.EvalMetrics, Elapsed: t.Elapsed})
 	}
 }
 

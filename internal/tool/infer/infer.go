@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/rs/zerolog"
-
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/store/modeldir"
@@ -18,12 +16,6 @@ func openModel(dir string) (*modeldir.Folder, error) { return modeldir.OpenTrain
 
 // allCores is the meaning of zero threads.
 func allCores(threads int) int { return cmp.Or(threads, runtime.GOMAXPROCS(0)) }
-
-func logNotes(log zerolog.Logger, data *dataset.Data) {
-	for _, note := range data.Notes {
-		log.Info().Msg(note)
-	}
-}
 
 // eachBatch decodes a held-out set in order, and calls use with each batch,
 // whose memory is reused.

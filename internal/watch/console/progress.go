@@ -85,6 +85,9 @@ func evaluation(e status.Evaluation) string {
 	if e.Accuracy != nil {
 		text += fmt.Sprintf(", accuracy %.4f", *e.Accuracy)
 	}
+	if e.RMSE != nil {
+		text += fmt.Sprintf(", RMSE %.6g", *e.RMSE)
+	}
 	for _, name := range slices.Sorted(maps.Keys(e.Metrics)) {
 		text += fmt.Sprintf(", %s %.4g", status.Label(name), e.Metrics[name])
 	}

@@ -208,6 +208,7 @@ type Evaluation struct {
 	Step     int64    `json:"step"`
 	Loss     float64  `json:"loss"`
 	Accuracy *float64 `json:"accuracy,omitempty"` // classifiers only
+	RMSE     *float64 `json:"rmse,omitempty"`     // regressions only, in the label's unit
 	Elapsed
 
 	Metrics map[string]float64 `json:"metrics,omitempty"` // a script's own, each a mean over the samples

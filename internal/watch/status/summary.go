@@ -29,6 +29,7 @@ type Summary struct {
 	// This is the last evaluation, if there was one, and its step.
 	EvalLoss     *float64 `json:"eval_loss,omitempty"`
 	EvalAccuracy *float64 `json:"eval_accuracy,omitempty"` // classifiers only
+	EvalRMSE     *float64 `json:"eval_rmse,omitempty"`     // regressions only, in the label's unit
 	EvalStep     int64    `json:"eval_step,omitempty"`
 
 	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
@@ -67,6 +68,7 @@ func (r *Run) Summary() Summary {
 	}
 	if e, ok := r.LastEvaluation(); ok {
 		s.EvalLoss, s.EvalAccuracy, s.EvalMetrics, s.EvalStep = &e.Loss, e.Accuracy, e.Metrics, e.Step
+		s.EvalRMSE = e.RMSE
 	}
 	if r.First != nil {
 		s.FirstEvalLoss = &r.First.Loss
