@@ -85,7 +85,7 @@ func (p *player) lead(ctx context.Context) (Summary, error) {
 	p.report(outcome, err)
 	var ending *follow.Ending
 	if !outcome.Interrupted {
-		ending = &follow.Ending{State: outcome.Status.State, Step: outcome.Status.Step, Error: outcome.Status.Reason}
+		ending = &follow.Ending{State: outcome.Status.State, Step: outcome.Status.Step, Error: outcome.Status.Reason, Diverged: outcome.Diverged, LastGood: outcome.LastGood}
 	}
 	told, cancel := leader.End(ending)
 	defer cancel()
@@ -150,6 +150,9 @@ func (p *player) conclude(ctx context.Context, state status.State) (Summary, err
 
 func (p *player) report(outcome run.Outcome, err error) {
 	if p.Output != nil && err == nil {
+		if s := outcome.Status; s.Step > 0 && s.ModelStep == s.Step {
+			p.job.Report(p.Output, p.folder.Path(rundir.Model), p.Log)
+		}
 		console.Report(p.Output, outcome.Status)
 		if outcome.Repeated {
 			fmt.Fprint(p.Output, repeatedAdvice)

@@ -32,11 +32,11 @@ type Job struct {
 // [*OptionError].
 func Open(ctx context.Context, o Options) (*Job, error) {
 	if o.Model == "" && o.Data != "" {
-		table, err := dataset.IsTable(ctx, o.Data)
+		table, err := isTable(ctx, o)
 		if err != nil {
 			return nil, err
 		}
-		if table || o.Label != "" {
+		if table {
 			o.Model = mlpModel
 		}
 	}
@@ -45,6 +45,9 @@ func Open(ctx context.Context, o Options) (*Job, error) {
 		return nil, errors.Join(err, j.Close())
 	}
 	j.Defaults = defaults(j.Spec)
+	if err := j.fitDefaults(ctx, o); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
 	return j, nil
 }
 
@@ -126,43 +129,6 @@ func (j *Job) readBase(o Options) (err error) {
 		c.FrozenDType, err = j.folder.NarrowestDType()
 	}
 	return err
-}
-
-// readData opens the data, and completes what it decides of the model.
-func (j *Job) readData(ctx context.Context, o Options) (err error) {
-	s := &j.Spec
-	options := dataOptions(*s, o.Data, o.EvalData)
-	options.Tokenizer, options.Progress = j.tokenizer, o.Progress
-	if o.Data == "" {
-		options.Text = o.Text
-	}
-	if j.folder == nil {
-		options.Vocab = 0 // a preset grows to fit a file of tokens
-	}
-	j.data, err = dataset.Open(ctx, options)
-	if err != nil {
-		return err
-	}
-	for _, note := range j.data.Notes {
-		o.Log.Info().Msg(note)
-	}
-	j.Train, j.Eval, s.Format, s.Data = j.data.Train, j.data.Eval, j.data.Format, j.data.Fingerprint
-	if j.data.Chats {
-		if err := j.keepTemplate(); err != nil {
-			return err
-		}
-	}
-	switch {
-	case s.MLP != nil && !j.pretrained():
-		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
-	case s.Llama != nil && s.Llama.Vocab != s.Format.Vocab:
-		s.Llama.Vocab = s.Format.Vocab
-		if o.Tokenizer == "" {
-			j.tokenizer = nil
-			o.Log.Info().Msg("the data's tokens are not bytes, so the model is saved with no tokenizer; --tokenizer gives it one")
-		}
-	}
-	return s.Validate()
 }
 
 // Initial fills the trained tensors with the weights that training starts from.

@@ -1,7 +1,7 @@
 // Package dataset turns the files that people have into numbered samples.
 //
-// [Open] reads text, JSON Lines, Parquet or token files for a language model,
-// and IDX or CSV for a classifier. A [Set] hands out each sample as a compact
+// [Open] reads text, JSON Lines, Parquet, CSV or token files for a language model,
+// and IDX or CSV for the mlp. A [Set] hands out each sample as a compact
 // record, which is what travels to workers, and a [records.Format] decodes it there.
 package dataset
 
@@ -11,9 +11,13 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/rs/zerolog"
 	"github.com/zeebo/xxh3"
 
+	"github.com/swarm/swarm/internal/data/chat"
 	"github.com/swarm/swarm/internal/data/records"
+	"github.com/swarm/swarm/internal/data/schema"
+	"github.com/swarm/swarm/internal/data/score"
 	"github.com/swarm/swarm/internal/data/tokenizer"
 )
 
@@ -36,7 +40,7 @@ type Set interface {
 // to n-1. It returns 0 for windows that shift, for empty records, and for a nil set.
 func Recurring(s Set) int64 {
 	switch s.(type) {
-	case windows, recordSet, rows:
+	case windows, recordSet, rows, storedRows:
 		return s.Len()
 	}
 	return 0
@@ -46,27 +50,46 @@ func Recurring(s Set) int64 {
 type Options struct {
 	Path     string // a file or a folder
 	Text     []byte // plain text, instead of Path
-	EvalPath string // held-out data; without it, Path's own test split or its last 10%
+	EvalPath string // held-out data; without it, Path's own test split or a tenth of it
 	Whole    bool   // all of Path is held out, and Data.Train is nil
 
 	// For a language model.
-	Tokenizer *tokenizer.Tokenizer // nil means bytes
-	Vocab     int                  // zero means the tokenizer's, or what token files need
-	Context   int                  // a sample has at most Context+1 tokens
+	Tokenizer  *tokenizer.Tokenizer // nil means bytes
+	Vocab      int                  // zero means the tokenizer's, or what token files need
+	Context    int                  // a sample has at most Context+1 tokens
+	Unpacked   bool                 // No sample holds parts of two documents.
+	EndWithEOS bool                 // If the tokenizer has no chat template, turns end with EOS and never with <|im_end|>.
 
-	// For a classifier.
+	// For the mlp.
 	Table bool
-	Label string // the label column's name, or its number from 1; "" finds it
+	Label string   // the label column's name, or its number from 1; "" finds it
+	Task  string   // It is [Classify] or [Regress], or "" to go by the labels.
+	Kinds []string // These are the values of --columns.
 
-	// Inputs, Columns and Classes are those of a trained classifier, as Data
-	// gave them. With Inputs set, a table is read to fit that model.
+	// Inputs, Columns, Classes and Schema are those of a trained model, as Data gave them.
+	// With Inputs set, a table is read to fit that model, which is a regression if it has no Classes.
 	Inputs           int
 	Columns, Classes []string
+	Schema           schema.Schema
 	Unlabelled       bool // labels are neither needed nor read: every Label is 0
 
 	// Progress, if not nil, is told how many bytes of the files have been read.
 	// The last call for Path, and for EvalPath, has done equal to total.
 	Progress func(done, total int64)
+
+	// v1 reads the files as the first release did. Only [OpenV1] sets it.
+	v1 bool
+}
+
+// template returns the chat template that rows go through.
+func (o Options) template() string {
+	switch {
+	case o.v1:
+		return chat.SourceV1(o.Tokenizer)
+	case o.EndWithEOS && o.Tokenizer.ChatTemplate() == "":
+		return chat.EndedByEOS(o.Tokenizer)
+	}
+	return chat.Source(o.Tokenizer)
 }
 
 // Data is a training set and its held-out set.
@@ -79,10 +102,13 @@ type Data struct {
 	Fingerprint string
 
 	// Notes are what the user should hear: records cut, files left out.
-	Notes []string
+	// Warnings are those that are likely to spoil the result.
+	Notes, Warnings []string
 
 	// Chats is set if any sample went through a chat template.
-	Chats bool
+	// Template is then that template.
+	Chats    bool
+	Template string
 
 	// For tables. Label and Columns are empty if the file names no columns.
 	// Mean and Std are the training set's: one value, or one per input.
@@ -90,7 +116,16 @@ type Data struct {
 	Columns, Classes []string
 	Mean, Std        []float32
 
-	open []io.Closer
+	// Schema is nil for pictures, and for a model that has none. A regression has no Classes,
+	// and the training rows' LabelMean and LabelStd.
+	Schema              schema.Schema
+	LabelMean, LabelStd float64
+
+	// Baseline is of the held-out rows. It is nil under Options.Unlabelled.
+	Baseline *score.Baseline
+
+	open  []io.Closer
+	texts *textSplit // It is nil for a table, and under Options.Whole.
 }
 
 // Open reads the data that o describes.
@@ -105,6 +140,13 @@ func Open(ctx context.Context, o Options) (*Data, error) {
 	return d, nil
 }
 
+// OpenV1 reads the data as the first release did, faults included. It is only for a run
+// that began so, and for a worker of such a run.
+func OpenV1(ctx context.Context, o Options) (*Data, error) {
+	o.v1 = true
+	return Open(ctx, o)
+}
+
 // Close releases the files behind the sets.
 func (d *Data) Close() error {
 	var err error
@@ -115,8 +157,22 @@ func (d *Data) Close() error {
 	return err
 }
 
+// Log writes the notes and the warnings.
+func (d *Data) Log(log zerolog.Logger) {
+	for _, note := range d.Notes {
+		log.Info().Msg(note)
+	}
+	for _, warning := range d.Warnings {
+		log.Warn().Msg(warning)
+	}
+}
+
 func (d *Data) notef(format string, args ...any) {
 	d.Notes = append(d.Notes, fmt.Sprintf(format, args...))
+}
+
+func (d *Data) warnf(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
 // heldOutFrom returns where the last tenth of n things begins.

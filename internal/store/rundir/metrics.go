@@ -24,6 +24,7 @@ type Line struct {
 	DeltaBytes    int64    `json:"delta_bytes"`    // of the delta, which is sent to each worker
 	EvalLoss      *float64 `json:"eval_loss,omitempty"`
 	EvalAccuracy  *float64 `json:"eval_accuracy,omitempty"`
+	EvalRMSE      *float64 `json:"eval_rmse,omitempty"`
 
 	EvalMetrics map[string]float64 `json:"eval_metrics,omitempty"` // a script's own
 }
@@ -32,7 +33,7 @@ type Line struct {
 func (l Line) AddTo(t *status.Trace) {
 	t.AddStep(l.Step, l.Loss, status.Elapsed{Seconds: l.Seconds, Samples: l.Samples})
 	if l.EvalLoss != nil {
-		t.AddEvaluation(status.Evaluation{Step: l.Step, Loss: *l.EvalLoss, Accuracy: l.EvalAccuracy, Metrics: l.EvalMetrics, Elapsed: t.Elapsed})
+		t.AddEvaluation(status.Evaluation{Step: l.Step, Loss: *l.EvalLoss, Accuracy: l.EvalAccuracy, RMSE: l.EvalRMSE, Metrics: l.EvalMetrics, Elapsed: t.Elapsed})
 	}
 }
 
@@ -52,6 +53,9 @@ type Survey struct {
 	size  int64 // up to the end of the last line that stays
 	clean bool  // Those bytes are whole lines and nothing else.
 }
+
+// Size returns the bytes at the start of the file that hold the lines which were found.
+func (s Survey) Size() int64 { return s.size }
 
 // ReadMetrics hands use each sound line up to step, and changes nothing.
 func (d *Dir) ReadMetrics(step int64, use func(Line)) (Survey, error) {
@@ -193,13 +197,13 @@ func (m *MetricsWriter) flush() error {
 	return nil
 }
 
-// Written returns the bytes at the start of the file that hold the run's lines, and whether the
-// writer has taken the file over. Until it has, and for a nil writer, they are those of the survey.
-func (m *MetricsWriter) Written(survey Survey) (size int64, taken bool) {
+// Written returns the writer's file, for reading, and the bytes of its whole lines. The file is
+// nil until the first write, and for a nil writer.
+func (m *MetricsWriter) Written() (io.ReaderAt, int64) {
 	if m == nil || m.file == nil {
-		return survey.size, false
+		return nil, 0
 	}
-	return m.size, true
+	return m.file, m.size
 }
 
 // Sync makes the lines so far durable.

@@ -11,6 +11,7 @@ import (
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/score"
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
@@ -23,6 +24,8 @@ type EvalOptions struct {
 	Context     int    // zero: the one that the model was trained with, or at most 512
 	Tokenizer   string // instead of the model's own
 	Label       string // a table's column of classes
+	Unpacked    bool   // No window holds parts of two documents.
+	ByClass     bool   // The result has each class's recall, and the confusion matrix.
 	Threads     int    // zero: all cores
 
 	// Each may be nil. Reading counts bytes, and Progress samples.
@@ -37,11 +40,33 @@ type Evaluation struct {
 	Samples  int64    `json:"samples"`
 	Tokens   int64    `json:"tokens,omitempty"` // those scored
 	Context  int      `json:"context,omitempty"`
+
+	// For a regression, Loss is the mean square of the error in deviations of the training labels.
+	RMSE *float64 `json:"eval_rmse,omitempty"` // It is in the label's unit.
+
+	// These are of always answering the commonest class of the same rows, or their mean.
+	BaselineAccuracy *float64 `json:"baseline_accuracy,omitempty"`
+	BaselineRMSE     *float64 `json:"baseline_rmse,omitempty"`
+
+	// These need ByClass, since programs read the rest as plain numbers.
+	// Confusion has a row for each of Classes, and a column for each prediction.
+	Recall    map[string]float64 `json:"recall,omitempty"`
+	Classes   []string           `json:"classes,omitempty"`
+	Confusion [][]int64          `json:"confusion,omitempty"`
+
+	score *score.Score // It is nil for a language model.
 }
 
 func (e Evaluation) String() string {
-	if e.Accuracy != nil {
-		return fmt.Sprintf("loss %.4f, accuracy %.4f, on %d samples", e.Loss, *e.Accuracy, e.Samples)
+	var doubt string
+	if e.score != nil && e.score.Doubt() != "" {
+		doubt = "\nWARNING: " + e.score.Doubt() + "."
+	}
+	switch {
+	case e.Accuracy != nil:
+		return fmt.Sprintf("loss %.4f, accuracy %.4f, on %d samples\n%v%s", e.Loss, *e.Accuracy, e.Samples, e.score, doubt)
+	case e.RMSE != nil:
+		return fmt.Sprintf("loss %.4f, RMSE %s, on %d samples\n%v%s", e.Loss, score.Amount(*e.RMSE), e.Samples, e.score, doubt)
 	}
 	return fmt.Sprintf("loss %.4f, perplexity %.5g, on %d tokens in %d samples at context %d", e.Loss, math.Exp(e.Loss), e.Tokens, e.Samples, e.Context)
 }
@@ -77,7 +102,7 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 		return Evaluation{}, err
 	}
 	f.CheckContext(c.Context, o.Log)
-	data, err := dataset.Open(ctx, dataset.Options{Path: o.Data, Whole: true, Tokenizer: tok, Vocab: c.Vocab, Context: c.Context, Progress: o.Reading})
+	data, err := dataset.Open(ctx, dataset.Options{Path: o.Data, Whole: true, Tokenizer: tok, Vocab: c.Vocab, Context: c.Context, Unpacked: o.Unpacked, Progress: o.Reading})
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -96,8 +121,8 @@ func evalLanguage(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evalu
 }
 
 func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Evaluation, error) {
-	if o.Context != 0 || o.Tokenizer != "" {
-		return Evaluation{}, fmt.Errorf("--context and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
+	if o.Context != 0 || o.Tokenizer != "" || o.Unpacked {
+		return Evaluation{}, fmt.Errorf("--context, --pack and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
 	}
 	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Progress: o.Reading})
 	if err != nil {
@@ -110,13 +135,29 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 	}
 	defer e.Close()
 	total, err := evaluate(ctx, f, e, data, tableBatch, o)
-	accuracy := float64(total.Correct) / float64(total.Classified)
-	return Evaluation{Loss: total.Loss / float64(total.Terms), Accuracy: &accuracy, Samples: data.Eval.Len()}, err
+	if err != nil {
+		return Evaluation{}, err
+	}
+	s := score.New(data.Classes)
+	err = eachBatch(data, tableBatch, func(batch engine.Batch) error {
+		s.AddBatch(batch, e.Logits(batch))
+		return ctx.Err()
+	})
+	result := Evaluation{Loss: total.Loss / float64(total.Terms), Samples: data.Eval.Len(), score: s}
+	if f.MLP.Target != nil {
+		result.RMSE, result.BaselineRMSE = new(s.ModelRMSE()), new(s.RMSE())
+		return result, err
+	}
+	result.Accuracy, result.BaselineAccuracy = new(s.ModelAccuracy()), new(s.Accuracy())
+	if o.ByClass {
+		result.Recall, result.Classes, result.Confusion = s.Recall(), data.Classes, s.Confusion()
+	}
+	return result, err
 }
 
 // evaluate returns the sums over the whole held-out set.
 func evaluate(ctx context.Context, f *modeldir.Folder, e engine.Engine, data *dataset.Data, size int, o EvalOptions) (total engine.Result, err error) {
-	logNotes(o.Log, data)
+	data.Log(o.Log)
 	err = eachBatch(data, size, func(batch engine.Batch) error {
 		r, err := e.Run(ctx, engine.Task{Kind: engine.Evaluate, Batches: []engine.Batch{batch}, Version: 1})
 		if err != nil {
