@@ -18,7 +18,7 @@ func evalCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "eval --model DIR --data PATH",
-		Short: "Measure a model's loss, and its accuracy or error on a table, on some data",
+		Short: "Measure a model's loss, and its accuracy or error on a table or pictures, on some data",
 		Example: `  swarm eval --model runs/RUN/model --data held-out.txt
   swarm eval --model SmolLM2-135M --data chats.jsonl --context 256 --json`,
 		Args: cobra.NoArgs,

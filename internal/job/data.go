@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/data/tokenizer"
@@ -22,6 +23,9 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 	}
 	options := dataOptions(*s, o.Data, o.EvalData)
 	options.Tokenizer, options.Progress, options.Unpacked = j.tokenizer, o.Progress, o.Pack == packOff
+	if s.Convnet != nil && !j.pretrained() {
+		options.Pictures = &dataset.PictureOptions{Side: o.PictureSize, MaxSide: convnet.MaxSide}
+	}
 	if o.Data == "" {
 		options.Text = o.Text
 	}
@@ -53,6 +57,8 @@ func (j *Job) readData(ctx context.Context, o Options) (err error) {
 		}
 	}
 	switch {
+	case s.Convnet != nil && !j.pretrained():
+		j.fitConvnet(o)
 	case s.MLP != nil && !j.pretrained():
 		s.MLP.Inputs, s.MLP.Classes, s.MLP.Mean, s.MLP.Std = s.Format.Inputs, s.Format.Classes, j.data.Mean, j.data.Std
 		if s.Format.Regression {
@@ -178,8 +184,11 @@ func dataOptions(s modelspec.Spec, path, evalPath string) dataset.Options {
 		return o
 	}
 	o.Table, o.Label, o.Task, o.Kinds = true, s.Table.Label, s.Table.Task, s.Table.Kinds
+	if s.Convnet != nil {
+		o.Pictures = &dataset.PictureOptions{Shape: pictureShape(s.Convnet)}
+	}
 	if s.Base != "" {
-		o.Inputs, o.Columns, o.Classes, o.Schema = s.MLP.Inputs, s.Table.Columns, s.Table.Classes, s.Table.Schema
+		o.Inputs, o.Columns, o.Classes, o.Schema = s.Format.Inputs, s.Table.Columns, s.Table.Classes, s.Table.Schema
 	}
 	return o
 }

@@ -65,6 +65,8 @@ func (j *Job) Export(name, dir string, layout engine.Layout, state engine.State)
 		return modeldir.WriteStateDict(dir, layout, state)
 	case len(state.Weights) != want:
 		return fmt.Errorf("the model has %d weights, not %d", want, len(state.Weights))
+	case j.Spec.Convnet != nil:
+		return modeldir.WriteConvnet(dir, *j.Spec.Convnet, j.data.Classes, state.Weights)
 	case j.Spec.MLP != nil:
 		return modeldir.WriteClassifier(dir, *j.Spec.MLP, j.table(), state.Weights)
 	}

@@ -31,6 +31,9 @@ type Job struct {
 // Open finds the model and reads the data. A flag that is at fault gives an
 // [*OptionError].
 func Open(ctx context.Context, o Options) (*Job, error) {
+	if o.Model == "" && o.Data != "" && isPictures(ctx, o) {
+		o.Model = convnetModel
+	}
 	if o.Model == "" && o.Data != "" {
 		table, err := isTable(ctx, o)
 		if err != nil {
@@ -74,7 +77,7 @@ func (j *Job) open(ctx context.Context, o Options) error {
 	if o.LoRARank > 0 && !j.pretrained() {
 		return optionErrorf("--lora-rank adapts trained weights, and %s has none; give a model's folder as --model, or leave --lora-rank out", j.Spec.Name)
 	}
-	noData := o.Data == "" && (o.Text == nil || j.Spec.MLP != nil)
+	noData := o.Data == "" && (o.Text == nil || j.Spec.HasLabels())
 	if noData && !o.DataOptional {
 		return optionErrorf("there is nothing for %s to train on; give --data a file or a folder", j.Spec.Name)
 	}

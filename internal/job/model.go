@@ -32,16 +32,23 @@ func (j *Job) chooseModel(o Options) (err error) {
 		if err = o.allow(s.Name, dataFlags, tableFlags, []string{"layers", "width"}); err == nil {
 			s.MLP, err = mlpPreset(o)
 		}
+	case s.Name == convnetModel:
+		if err = o.allow(s.Name, dataFlags, []string{"layers", "width", "label", "picture-size", "augment"}); err == nil {
+			s.Convnet, err = convnetWithoutData(o)
+		}
 	default:
 		err = j.openFolder(o)
 	}
 	if err != nil {
 		return err
 	}
-	if s.Llama != nil {
+	switch {
+	case s.Llama != nil:
 		addLoRA(s.Llama, o)
 		s.Format = records.Format{Vocab: s.Llama.Vocab, Context: s.Llama.Context}
-	} else {
+	case s.Convnet != nil:
+		s.Table.Label, s.Format = o.Label, convnetFormat(s.Convnet)
+	default:
 		s.Table.Label = cmp.Or(o.Label, s.Table.Label)
 		s.Format = records.Format{Inputs: s.MLP.Inputs, Classes: s.MLP.Classes, Floats: s.MLP.Target != nil, Regression: s.MLP.Target != nil}
 	}
@@ -68,6 +75,13 @@ func (j *Job) openFolder(o Options) (err error) {
 	}
 	s, f := &j.Spec, j.folder
 	s.Name = folderName(f.Dir)
+	if f.Convnet != nil {
+		s.Convnet, s.Table = new(*f.Convnet), f.Table
+		if o.augment() != "" {
+			s.Convnet.Augment = augmentation(o, s.Convnet)
+		}
+		return o.allow("the convnet in "+f.Dir, dataFlags, []string{"label", "augment"})
+	}
 	if f.MLP != nil {
 		s.MLP, s.Table = new(*f.MLP), f.Table
 		return o.allow("the classifier in "+f.Dir, dataFlags, tableFlags)

@@ -14,7 +14,7 @@ import (
 // Options are the job flags. A zero value takes the model's default.
 type Options struct {
 	// Model is a preset, a folder, or "torch" for a model that workers define.
-	// Without it, tables get mlp and text gets llama-small.
+	// Without it, pictures get convnet, tables get mlp and text gets llama-small.
 	Model string
 
 	Data, EvalData string
@@ -24,6 +24,9 @@ type Options struct {
 	Task           string   // "classify" or "regress"; "" or "auto" goes by the labels
 	Columns        []string // each NAME=KIND
 	Pack           string   // "on" or "off": whether documents share windows
+
+	PictureSize int    // Pictures are scaled to as many pixels as a square of this side has.
+	Augment     string // It is "off" or "mirror"; "" or "auto" shifts and zooms pictures.
 
 	// Resumes is the folder of a run that may be carried on. Its data is then read as it was.
 	Resumes string
@@ -89,7 +92,7 @@ func (o Options) allow(model string, groups ...[]string) error {
 		{"data", len(o.Data)}, {"eval-data", len(o.EvalData)}, {"tokenizer", len(o.Tokenizer)}, {"label", len(o.Label)},
 		{"layers", o.Layers}, {"width", o.Width}, {"heads", o.Heads}, {"context", o.Context},
 		{"lora-rank", o.LoRARank}, {"lora-targets", len(o.LoRATargets)}, {"pack", len(o.Pack)},
-		{"task", len(o.task())}, {"columns", len(o.Columns)},
+		{"task", len(o.task())}, {"columns", len(o.Columns)}, {"picture-size", o.PictureSize}, {"augment", len(o.augment())},
 	} {
 		switch {
 		case flag.value < 0:
@@ -103,6 +106,9 @@ func (o Options) allow(model string, groups ...[]string) error {
 	}
 	if !slices.Contains([]string{"", dataset.Classify, dataset.Regress}, o.task()) {
 		return optionErrorf("--task is %q; it must be auto, classify or regress", o.Task)
+	}
+	if !slices.Contains([]string{"", augmentOff, augmentMirror}, o.augment()) {
+		return optionErrorf("--augment is %q; it must be auto, off or mirror", o.Augment)
 	}
 	for _, flag := range o.Columns {
 		if _, _, err := schema.CutChoice(flag); err != nil {

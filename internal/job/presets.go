@@ -14,12 +14,13 @@ import (
 const (
 	defaultLlama  = "llama-small"
 	mlpModel      = "mlp"
+	convnetModel  = "convnet"
 	externalModel = "torch"
 )
 
 // Models returns the names that Options.Model may hold, other than folders.
 func Models() []string {
-	return []string{"llama-tiny", defaultLlama, "llama-medium", mlpModel, externalModel}
+	return []string{"llama-tiny", defaultLlama, "llama-medium", mlpModel, convnetModel, externalModel}
 }
 
 type llamaPreset struct{ layers, width, heads, context int }
@@ -103,6 +104,10 @@ func defaults(s modelspec.Spec) Defaults {
 	switch {
 	case s.External():
 		return Defaults{Steps: 1000, GlobalBatch: 64, LR: 1e-3, EvalSamples: 10000}
+	case s.Convnet != nil && s.Base != "":
+		return Defaults{Steps: 750, GlobalBatch: 128, LR: 1e-3, EvalSamples: 10000, ErrorFeedback: 1}
+	case s.Convnet != nil:
+		return Defaults{Steps: 2250, GlobalBatch: 128, LR: 4e-3, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.MLP != nil && s.Base != "":
 		return Defaults{Steps: 500, GlobalBatch: 512, LR: 5e-4, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.MLP != nil:

@@ -9,7 +9,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/dataset"
 	"github.com/swarm/swarm/internal/data/score"
 	"github.com/swarm/swarm/internal/store/modeldir"
@@ -65,9 +64,9 @@ func (j *Job) Doubt(accuracy, rmse *float64) string {
 	return ""
 }
 
-// Report writes how the model in dir does on a table's held-out rows. It writes nothing for any other job.
+// Report writes how the model in dir does on the held-out rows or pictures. It writes nothing for any other job.
 func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
-	if j.Spec.MLP == nil {
+	if !j.Spec.HasLabels() {
 		return
 	}
 	s, err := j.score(dir)
@@ -75,7 +74,7 @@ func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
 		log.Warn().Msgf("the model is saved, but cannot be scored here: %v", err)
 		return
 	}
-	fmt.Fprintf(w, "\nOn the %d held-out rows:\n%v\n", s.Rows, s)
+	fmt.Fprintf(w, "\nOn the %d held-out %ss:\n%v\n", s.Rows, s.Noun, s)
 }
 
 func (j *Job) score(dir string) (*score.Score, error) {
@@ -85,13 +84,14 @@ func (j *Job) score(dir string) (*score.Score, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	e, err := mlp.New(*j.Spec.MLP, mlp.Options{Threads: runtime.GOMAXPROCS(0), Batch: size})
+	e, err := j.Spec.NewPredictor(runtime.GOMAXPROCS(0), size)
 	if err != nil {
 		return nil, err
 	}
 	defer e.Close()
 	err = folder.Load(e.State().Weights)
 	s, batch := score.New(j.data.Classes), make(engine.Batch, size)
+	s.Noun = j.data.Baseline.Noun
 	var record []byte
 	for first := int64(0); first < j.Eval.Len() && err == nil; first += size {
 		batch = batch[:min(size, j.Eval.Len()-first)]

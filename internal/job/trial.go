@@ -37,8 +37,11 @@ const (
 // with its logits scaled by whichever of these suits it best.
 var softenings = []float32{1, 0.7, 0.5}
 
-// fitDefaults fits the batch and the length of a run to a table's training rows.
+// fitDefaults fits the batch and the length of a run to a table's training rows, or to its pictures.
 func (j *Job) fitDefaults(ctx context.Context, o Options) error {
+	if j.data != nil && j.Spec.Convnet != nil {
+		j.fitToPictures(o)
+	}
 	if j.data == nil || j.data.Schema == nil || o.NamesSteps {
 		return nil
 	}

@@ -9,6 +9,9 @@ import (
 // over a batch, whichever engine makes it. Bytes count each operand once.
 func TrainingWork(s modelspec.Spec, batch int) (flops, bytes float64) {
 	rows := float64(batch)
+	if c := s.Convnet; c != nil {
+		return rows * c.FLOPs(), 3 * 4 * (float64(c.Layout().Len(engine.Trained)) + rows*float64(c.Activations()))
+	}
 	if c := s.Llama; c != nil {
 		rows *= float64(c.Context)
 		// Attention is six products, each over half the context on average, and

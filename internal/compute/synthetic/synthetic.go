@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/kernel"
 	"github.com/swarm/swarm/internal/job/modelspec"
 )
 
@@ -24,8 +25,11 @@ func Samples(s modelspec.Spec, n int) engine.Batch {
 		for k := range sample.Features {
 			sample.Features[k] = random.Float32()
 		}
-		if s.MLP != nil {
-			sample.Label = random.Int32N(int32(s.MLP.Classes))
+		if s.Convnet != nil {
+			kernel.Rescale(sample.Features, 255, 0)
+		}
+		if s.HasLabels() {
+			sample.Label = random.Int32N(int32(s.Format.Classes))
 		}
 	}
 	return batch

@@ -31,6 +31,7 @@ const (
 
 const (
 	entrySuffix      = ".tokens"
+	picturesSuffix   = ".pixels"
 	unfinishedSuffix = ".partial"
 )
 
@@ -191,7 +192,7 @@ func seal(s summary, body, index *spool, entry string) (*corpus, error) {
 
 // sweep removes old entries. Whatever it cannot remove is left for next time.
 func sweep(dir string) {
-	keep := map[string]time.Duration{entrySuffix: keepUnused, unfinishedSuffix: keepUnfinished}
+	keep := map[string]time.Duration{entrySuffix: keepUnused, picturesSuffix: keepUnused, unfinishedSuffix: keepUnfinished}
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		age, ours := keep[filepath.Ext(e.Name())]

@@ -58,20 +58,22 @@ func (t *table) class(name string) (uint16, error) {
 	return class, nil
 }
 
-// sortClasses renumbers the classes in order of value or else of name, so that
-// the order of the rows does not matter.
+// compareClasses orders classes by value, or else by name.
+func compareClasses(a, b string) int {
+	x, errX := strconv.ParseFloat(a, 64)
+	y, errY := strconv.ParseFloat(b, 64)
+	switch {
+	case errX == nil && (errY != nil || x < y):
+		return -1
+	case errY == nil && (errX != nil || y < x):
+		return 1
+	}
+	return cmp.Or(strings.Compare(classKey(a), classKey(b)), strings.Compare(a, b))
+}
+
+// sortClasses renumbers the classes in order, so that the order of the rows does not matter.
 func (t *table) sortClasses() {
-	slices.SortFunc(t.classes, func(a, b string) int {
-		x, errX := strconv.ParseFloat(a, 64)
-		y, errY := strconv.ParseFloat(b, 64)
-		switch {
-		case errX == nil && (errY != nil || x < y):
-			return -1
-		case errY == nil && (errX != nil || y < x):
-			return 1
-		}
-		return strings.Compare(classKey(a), classKey(b))
-	})
+	slices.SortFunc(t.classes, compareClasses)
 	renumber := make([]uint16, len(t.classes))
 	for i, name := range t.classes {
 		renumber[t.classOf[classKey(name)]] = uint16(i)

@@ -85,7 +85,7 @@ func (d *Data) readNumbers(ctx context.Context, o Options, source tableSource) (
 		split = t.drawHeldOut()
 	}
 	d.Format, d.Label, d.Columns, d.Classes = t.format, t.label, t.columns, t.classes
-	d.Notes = append(d.Notes, t.notes...)
+	d.Notes, d.Shape = append(d.Notes, t.notes...), t.shape()
 	d.Format.Classes = max(1, len(t.classes))
 	d.Fingerprint = digest(hashedFormat(d.Format), split, xxh3.Hash128(t.data))
 	size := d.Format.MaxRecord()

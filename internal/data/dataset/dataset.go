@@ -1,7 +1,8 @@
 // Package dataset turns the files that people have into numbered samples.
 //
 // [Open] reads text, JSON Lines, Parquet, CSV or token files for a language model,
-// and IDX or CSV for the mlp. A [Set] hands out each sample as a compact
+// IDX or CSV for the mlp, and PNG or JPEG for the convnet.
+// A [Set] hands out each sample as a compact
 // record, which is what travels to workers, and a [records.Format] decodes it there.
 package dataset
 
@@ -15,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/swarm/swarm/internal/data/chat"
+	"github.com/swarm/swarm/internal/data/picture"
 	"github.com/swarm/swarm/internal/data/records"
 	"github.com/swarm/swarm/internal/data/schema"
 	"github.com/swarm/swarm/internal/data/score"
@@ -40,7 +42,7 @@ type Set interface {
 // to n-1. It returns 0 for windows that shift, for empty records, and for a nil set.
 func Recurring(s Set) int64 {
 	switch s.(type) {
-	case windows, recordSet, rows, storedRows:
+	case windows, recordSet, rows, storedRows, pictureSet:
 		return s.Len()
 	}
 	return 0
@@ -65,6 +67,8 @@ type Options struct {
 	Label string   // the label column's name, or its number from 1; "" finds it
 	Task  string   // It is [Classify] or [Regress], or "" to go by the labels.
 	Kinds []string // These are the values of --columns.
+
+	Pictures *PictureOptions // It is set, beside Table, for a convnet.
 
 	// Inputs, Columns, Classes and Schema are those of a trained model, as Data gave them.
 	// With Inputs set, a table is read to fit that model, which is a regression if it has no Classes.
@@ -121,6 +125,10 @@ type Data struct {
 	Schema              schema.Schema
 	LabelMean, LabelStd float64
 
+	// Shape is zero unless the samples are pictures. Files names each held-out one's, under Options.Whole.
+	Shape picture.Shape
+	Files []string
+
 	// Baseline is of the held-out rows. It is nil under Options.Unlabelled.
 	Baseline *score.Baseline
 
@@ -131,7 +139,9 @@ type Data struct {
 // Open reads the data that o describes.
 func Open(ctx context.Context, o Options) (*Data, error) {
 	d, open := new(Data), openText
-	if o.Table {
+	if o.Pictures != nil {
+		open = openPictures
+	} else if o.Table {
 		open = openTable
 	}
 	if err := open(ctx, o, d); err != nil {

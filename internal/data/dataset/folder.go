@@ -57,19 +57,12 @@ func LooksLikeTable(ctx context.Context, path string) bool {
 // list returns the file at root, or the files under it in order of name,
 // without hidden and empty ones.
 func list(ctx context.Context, root string) ([]file, error) {
-	if root == "" {
-		return nil, errors.New("no data was given; name a file or folder with --data")
-	}
-	info, err := os.Stat(root)
+	info, err := statData(root)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s does not exist; check the path, and give a data file or a folder of them", root)
 	case err != nil:
-		return nil, fmt.Errorf("%w; check the path and its permissions", err)
+		return nil, err
 	case info.IsDir():
 		return listFolder(ctx, root)
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file; save the data to a file and give that", root)
 	case info.Size() == 0:
 		return nil, fmt.Errorf("%s is empty; give a file that holds data", root)
 	}
@@ -81,6 +74,23 @@ func list(ctx context.Context, root string) ([]file, error) {
 		f.kind = kindJSON
 	}
 	return []file{f}, nil
+}
+
+// statData describes the folder or the regular file at a path that the user gave.
+func statData(root string) (fs.FileInfo, error) {
+	if root == "" {
+		return nil, errors.New("no data was given; name a file or folder with --data")
+	}
+	info, err := os.Stat(root)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s does not exist; check the path, and give a data file or a folder of them", root)
+	case err != nil:
+		return nil, fmt.Errorf("%w; check the path and its permissions", err)
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file; save the data to a file and give that", root)
+	}
+	return info, nil
 }
 
 func listFolder(ctx context.Context, root string) (files []file, err error) {

@@ -34,7 +34,7 @@ func (t *table) readIDX(m *meter, images file, beside []file) error {
 			return fmt.Errorf("%s has no labels; put its labels file beside it, named like train-labels-idx1-ubyte", images.path)
 		}
 		err := beside[i].read(&meter{ctx: m.ctx}, func(r *bufio.Reader) (err error) {
-			count, _, err := readIDXHeader(r, beside[i], 1)
+			count, _, _, err := readIDXHeader(r, beside[i], 1)
 			if err == nil {
 				labels, err = io.ReadAll(io.LimitReader(r, count+1))
 				if err == nil && int64(len(labels)) != count {
@@ -48,7 +48,7 @@ func (t *table) readIDX(m *meter, images file, beside []file) error {
 		}
 	}
 	return images.read(m, func(r *bufio.Reader) error {
-		count, pixels, err := readIDXHeader(r, images, 3)
+		count, pixels, width, err := readIDXHeader(r, images, 3)
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func (t *table) readIDX(m *meter, images file, beside []file) error {
 		if err := t.setInputs(int(pixels)); err != nil {
 			return fmt.Errorf("%s: %w", images.path, err)
 		}
-		t.pixels = true
+		t.pixels, t.width = true, width
 		t.reserve(count, images.size)
 		image := make([]byte, pixels)
 		for i := range count {
@@ -80,11 +80,11 @@ func (t *table) readIDX(m *meter, images file, beside []file) error {
 	})
 }
 
-// readIDXHeader returns the number of items and the bytes in each.
-func readIDXHeader(r io.Reader, f file, dimensions int) (count, size int64, err error) {
+// readIDXHeader returns the number of items, the bytes in each, and the last dimension.
+func readIDXHeader(r io.Reader, f file, dimensions int) (count, size int64, last int, err error) {
 	header := make([]uint32, 1+dimensions)
 	if err := binary.Read(r, binary.BigEndian, header); err != nil {
-		return 0, 0, fmt.Errorf("%s ends inside its IDX header; download it again", f.path)
+		return 0, 0, 0, fmt.Errorf("%s ends inside its IDX header; download it again", f.path)
 	}
 	count, size = int64(header[1]), 1
 	for _, n := range header[2:] {
@@ -96,5 +96,5 @@ func readIDXHeader(r io.Reader, f file, dimensions int) (count, size int64, err 
 	case size > records.MaxInputs || count*size > maxTableBytes:
 		err = fmt.Errorf("%s has the shape %v: %w", f.path, header[1:], errTableSize)
 	}
-	return count, size, err
+	return count, size, int(header[dimensions]), err
 }

@@ -12,10 +12,15 @@ import (
 // measure sets Mean and Std: one of each over all pixels, since a pixel that is
 // nearly always dark has no useful scale of its own, or else one per column.
 func (d *Data) measure(train Set, pixels bool) (err error) {
-	if inMemory, ok := train.(rows); ok && pixels && !d.Format.Floats {
+	if pixels && !d.Format.Floats {
 		var sum, squares uint64
-		for i := range int(train.Len()) {
-			for _, b := range inMemory.row(i)[records.LabelBytes:] {
+		var record []byte
+		for i := range train.Len() {
+			record, err = train.Append(record[:0], i)
+			if err != nil {
+				return err
+			}
+			for _, b := range record[records.LabelBytes:] {
 				sum, squares = sum+uint64(b), squares+uint64(b)*uint64(b)
 			}
 		}
@@ -78,6 +83,9 @@ func eachSample(set Set, format records.Format, use func(*engine.Sample)) (err e
 // summariseLabels sets what the training rows say of a quantity, and what the held-out rows give a guess.
 func (d *Data) summariseLabels() error {
 	d.Baseline = score.NewBaseline(d.Classes)
+	if _, ok := d.Eval.(pictureSet); ok {
+		d.Baseline.Noun = "picture"
+	}
 	err := eachSample(d.Eval, d.Format, d.Baseline.Add)
 	if d.Train == nil || err != nil {
 		return err
@@ -92,7 +100,7 @@ func (d *Data) summariseLabels() error {
 		}
 	}
 	if rare != nil {
-		d.warnf("classes with one training row or none: %s; check their spelling", listSome(rare))
+		d.warnf("classes with one training %s or none: %s; check their spelling", d.Baseline.Noun, listSome(rare))
 	}
 	return err
 }

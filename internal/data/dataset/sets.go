@@ -80,7 +80,7 @@ func (r recordSet) Append(dst []byte, number int64) ([]byte, error) {
 func appendRange(dst []byte, r io.ReaderAt, offset int64, n int) ([]byte, error) {
 	dst = slices.Grow(dst, n)
 	if got, err := r.ReadAt(dst[len(dst):len(dst)+n], offset); got < n {
-		return dst, fmt.Errorf("reading the token cache: %w; %s", err, cacheRemedy())
+		return dst, fmt.Errorf("reading the cache: %w; %s", err, cacheRemedy())
 	}
 	return dst[:len(dst)+n], nil
 }

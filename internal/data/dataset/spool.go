@@ -87,5 +87,5 @@ func cacheWriteError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("writing the token cache: %w; free some space there, or move your cache folder (XDG_CACHE_HOME on Linux)", err)
+	return fmt.Errorf("writing the cache: %w; free some space there, or move your cache folder (XDG_CACHE_HOME on Linux)", err)
 }

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/swarm/swarm/internal/data/picture"
 	"github.com/swarm/swarm/internal/data/records"
 )
 
@@ -24,6 +26,7 @@ type table struct {
 	format     records.Format // Classes is set last
 	data       []byte
 	pixels     bool // the inputs are an image's, and share one scale
+	width      int  // It is that of IDX images.
 	unlabelled bool
 	v1         bool // as in Options
 
@@ -129,4 +132,13 @@ func (t *table) addFloats(label string, features []float32) error {
 		}
 	}
 	return err
+}
+
+// shape returns that of the rows as grey pictures, or zero if they are none. A CSV file's must be square.
+func (t *table) shape() picture.Shape {
+	width := cmp.Or(t.width, int(math.Sqrt(float64(t.format.Inputs))))
+	if t.width == 0 && (!isImage(t.format.Inputs) || width*width != t.format.Inputs) {
+		return picture.Shape{}
+	}
+	return picture.Shape{Height: t.format.Inputs / width, Width: width, Channels: 1}
 }

@@ -35,6 +35,9 @@ func listTables(ctx context.Context, path string) (s tableSource, err error) {
 		// A file that the user named is a table whatever it is called: iris.data.
 		tables = filter(all, func(f file) bool { return f.kind == kindCSV || f.kind == kindText && !s.isFolder })
 	}
+	if len(tables) == 0 && IsPictures(ctx, path) {
+		return s, fmt.Errorf("%s holds PNG or JPEG pictures, which only --model convnet reads", path)
+	}
 	if len(tables) == 0 {
 		return s, fmt.Errorf("%s holds no CSV and no IDX images, which a classifier needs; give those, or save a spreadsheet as CSV", path)
 	}

@@ -1,4 +1,4 @@
-// Package score judges a table's model beside the best guess that ignores the inputs.
+// Package score judges a classifier or a regression beside the best guess that ignores the inputs.
 package score
 
 import (
@@ -14,13 +14,14 @@ type Baseline struct {
 	Classes []string // It is nil for a regression.
 	Counts  []int64  // These are the rows of each class.
 	Rows    int64
+	Noun    string // It is what messages call a row: "row" or "picture".
 
 	first, sum, squares float64 // The sums are about the first label, which keeps them exact for large values.
 }
 
 // NewBaseline takes nil for a regression.
 func NewBaseline(classes []string) *Baseline {
-	return &Baseline{Classes: classes, Counts: make([]int64, len(classes))}
+	return &Baseline{Noun: "row", Classes: classes, Counts: make([]int64, len(classes))}
 }
 
 // Add counts a row.
@@ -63,8 +64,8 @@ func (b *Baseline) DoubtAccuracy(accuracy float64) string {
 	if accuracy > base {
 		verb = "may be"
 	}
-	return fmt.Sprintf("its accuracy of %.1f%% %s no better than guessing among %d classes, since always answering %s gets %.1f%% on the same %d rows; check the label and the inputs",
-		100*accuracy, verb, len(b.Classes), b.commonest(), 100*base, b.Rows)
+	return fmt.Sprintf("its accuracy of %.1f%% %s no better than guessing among %d classes, since always answering %s gets %.1f%% on the same %d %ss; check the label and the inputs",
+		100*accuracy, verb, len(b.Classes), b.commonest(), 100*base, b.Rows, b.Noun)
 }
 
 // DoubtRMSE returns a clause that says so if an error is within 2% of the baseline's, or above it.

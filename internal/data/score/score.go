@@ -117,7 +117,7 @@ func (s *Score) recallText(class int) string {
 }
 
 func (s *Score) writeMatrix(table *tabwriter.Writer, matrix [][]int64) {
-	fmt.Fprint(table, "  CLASS\tROWS\tRECALL\tPREDICTED:")
+	fmt.Fprintf(table, "  CLASS\t%sS\tRECALL\tPREDICTED:", strings.ToUpper(s.Noun))
 	for class := range s.Classes {
 		fmt.Fprint(table, "\t", s.name(class, max(60/len(s.Classes), 6)))
 	}
@@ -139,7 +139,7 @@ func (s *Score) writeList(table *tabwriter.Writer) {
 			mistakes[pair[0]] = fmt.Sprintf("%s (%d)", s.name(pair[1], 30), s.answers[pair])
 		}
 	}
-	fmt.Fprintln(table, "  CLASS\tROWS\tRECALL\tMOST OFTEN TAKEN FOR")
+	fmt.Fprintf(table, "  CLASS\t%sS\tRECALL\tMOST OFTEN TAKEN FOR\n", strings.ToUpper(s.Noun))
 	for class := range min(len(s.Classes), most) {
 		fmt.Fprintf(table, "  %s\t%d\t%s\t%s\n", s.name(class, 30), s.Counts[class], s.recallText(class), cmp.Or(mistakes[class], "-"))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 )
 
@@ -20,6 +21,8 @@ func (s Spec) Diff(other Spec) string {
 		shape = diffLlama(*s.Llama, *other.Llama)
 	case s.MLP != nil:
 		shape = differ("the hidden layers (--layers, --width)", s.MLP.Hidden, other.MLP.Hidden)
+	case s.Convnet != nil:
+		shape = diffConvnet(*s.Convnet, *other.Convnet)
 	}
 	// Causes come before what follows from them: a tokenizer changes the data,
 	// and the data sets a classifier's inputs.
@@ -31,6 +34,7 @@ func (s Spec) Diff(other Spec) string {
 		differ("the samples' format", s.Format, other.Format),
 		differ("the model's configuration", s.Llama, other.Llama),
 		differ("the model's configuration", s.MLP, other.MLP),
+		differ("the model's configuration", s.Convnet, other.Convnet),
 	)
 }
 
@@ -40,6 +44,8 @@ func (s Spec) kind() string {
 		return "a Llama"
 	case s.MLP != nil:
 		return "mlp"
+	case s.Convnet != nil:
+		return "convnet"
 	}
 	return "torch"
 }
@@ -54,6 +60,14 @@ func diffLlama(a, b llama.Config) string {
 		differ("--lora-rank", loraA.Rank, loraB.Rank),
 		differ("--lora-alpha", loraA.Alpha, loraB.Alpha),
 		differ("--lora-targets", loraA.Targets, loraB.Targets),
+	)
+}
+
+func diffConvnet(a, b convnet.Config) string {
+	return cmp.Or(
+		differ("the pictures' width and height (--picture-size, --data)", [2]int{a.Width, a.Height}, [2]int{b.Width, b.Height}),
+		differ("the filters (--layers, --width)", a.Filters, b.Filters),
+		differ("--augment", a.Augment, b.Augment),
 	)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/swarm/swarm/engine"
 	"github.com/swarm/swarm/internal/compute/kernel"
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/compute/optrace"
@@ -46,10 +47,29 @@ func (s Spec) NewEngine(o EngineOptions) (engine.Engine, error) {
 		l := o.llama()
 		l.Rounded = rounded
 		return orNil(llama.New(*s.Llama, l))
+	case s.Convnet != nil:
+		return orNil(convnet.New(*s.Convnet, convnet.Options{Threads: o.Threads, Batch: o.Batch, Trace: o.Trace}))
 	case s.MLP != nil:
 		return orNil(mlp.New(*s.MLP, mlp.Options{Threads: o.Threads, Batch: o.Batch, Rounded: rounded, Trace: o.Trace}))
 	}
 	return nil, errors.New("this job's model is defined by the workers; start this one with --script")
+}
+
+// A Predictor is the engine of a model that has labels.
+type Predictor interface {
+	engine.Engine
+
+	// Logits returns a score for each class of each sample in turn, or a regression's estimates.
+	Logits(engine.Batch) []float32
+}
+
+// NewPredictor is NewEngine for a model that has labels.
+func (s Spec) NewPredictor(threads, batch int) (Predictor, error) {
+	e, err := s.NewEngine(EngineOptions{Threads: threads, Batch: batch})
+	if err != nil {
+		return nil, err
+	}
+	return e.(Predictor), nil
 }
 
 // orNil keeps a nil pointer out of the interface.

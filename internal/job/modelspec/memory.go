@@ -21,14 +21,19 @@ const (
 
 // WorkerMemory predicts the peak of a whole worker process, less its mapped frozen
 // weights. A budget of 1 gives the least that a worker can do the job in.
-func (s Spec) WorkerMemory(o EngineOptions) int64 {
+func (s Spec) WorkerMemory(o EngineOptions) int64 { return s.EngineMemory(o) + runtimeBytes }
+
+// EngineMemory is the part of WorkerMemory that the native engine holds.
+func (s Spec) EngineMemory(o EngineOptions) int64 {
 	switch {
 	case s.Llama != nil:
-		return s.Llama.Memory(o.llama()) + runtimeBytes
+		return s.Llama.Memory(o.llama())
+	case s.Convnet != nil:
+		return s.Convnet.Memory(o.Batch, o.Threads)
 	case s.MLP != nil:
-		return s.MLP.Memory(o.Batch, o.Threads) + runtimeBytes
+		return s.MLP.Memory(o.Batch, o.Threads)
 	}
-	return runtimeBytes
+	return 0
 }
 
 // FrozenBytes returns the size of the frozen weights, as they are or quantized.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/records"
@@ -20,9 +21,10 @@ const maxNameLength = 256
 type Spec struct {
 	Name string `json:"name"` // for people
 
-	// At most one is set. With neither, workers define the model and its data.
-	Llama *llama.Config `json:"llama,omitempty"`
-	MLP   *mlp.Config   `json:"mlp,omitempty"`
+	// At most one is set. With none, workers define the model and its data.
+	Llama   *llama.Config   `json:"llama,omitempty"`
+	MLP     *mlp.Config     `json:"mlp,omitempty"`
+	Convnet *convnet.Config `json:"convnet,omitempty"`
 
 	Format records.Format `json:"format,omitzero"`
 
@@ -52,7 +54,10 @@ type Table struct {
 }
 
 // External reports whether workers define the model.
-func (s Spec) External() bool { return s.Llama == nil && s.MLP == nil }
+func (s Spec) External() bool { return s.Llama == nil && !s.HasLabels() }
+
+// HasLabels reports whether the model gives each sample a class or a quantity.
+func (s Spec) HasLabels() bool { return s.MLP != nil || s.Convnet != nil }
 
 // NeedsVariants reports whether a worker that knows only plain Llama would train another
 // model than this one. It may not notice, since some variants have Llama's own tensors.
@@ -66,12 +71,14 @@ func (s Spec) Validate() error {
 	var err error
 	fits := s.Format == records.Format{}
 	switch {
-	case s.Llama != nil && s.MLP != nil:
+	case s.Llama != nil && s.HasLabels() || s.MLP != nil && s.Convnet != nil:
 		return errors.New("the job has two models")
 	case s.Llama != nil && s.Llama.Inference:
 		return errors.New("the job's model has nothing to train")
 	case s.Llama != nil:
 		err, fits = s.Llama.Validate(), s.Format.Vocab == s.Llama.Vocab && s.Format.Context == s.Llama.Context
+	case s.Convnet != nil:
+		err, fits = s.Convnet.Validate(), s.Format == records.Format{Inputs: s.Convnet.Inputs(), Classes: s.Convnet.Classes}
 	case s.MLP != nil:
 		err, fits = s.MLP.Validate(), s.Format.Inputs == s.MLP.Inputs && s.Format.Classes == s.MLP.Classes && s.Format.Regression == (s.MLP.Target != nil)
 		if err == nil && s.Table.Schema != nil {
@@ -94,8 +101,11 @@ type model interface {
 }
 
 func (s Spec) model() model {
-	if s.Llama != nil {
+	switch {
+	case s.Llama != nil:
 		return s.Llama
+	case s.Convnet != nil:
+		return s.Convnet
 	}
 	return s.MLP
 }

@@ -168,7 +168,7 @@ func (r Request) choose() Choices {
 	c.Optimizer, c.LocalSteps = optim.AdamW, 1
 	if r.Asked.Optimizer != "" {
 		c.Optimizer = r.Asked.Optimizer
-	} else if r.fromScratch() && r.Asked.LR == 0 && !r.CoarseCodec {
+	} else if (r.fromScratch() || r.Spec.Convnet != nil) && r.Asked.LR == 0 && !r.CoarseCodec {
 		c.Optimizer = optim.Muon
 	}
 	if r.fitted(c.Optimizer) {

@@ -59,7 +59,7 @@ type Link struct {
 func (g *Group) New(a *peer.Adapter, m wire.Register) (*Link, error) {
 	spec := a.Host.Job.Spec
 	uncarried := func(t engine.Tensor) bool { return t.Role == engine.Frozen || t.Len() > wire.MaxPayload/4 }
-	if spec.External() || spec.NeedsVariants() || slices.ContainsFunc(spec.Layout(), uncarried) {
+	if spec.External() || spec.NeedsVariants() || spec.Convnet != nil || slices.ContainsFunc(spec.Layout(), uncarried) {
 		return nil, peer.Refusal(wire.CodeRefused, "protocol version 1 cannot carry this run's model; use swarm worker")
 	}
 	l, w := &Link{Adapter: a, group: g, id: m.ID, fetched: noWeights}, a.Worker

@@ -64,6 +64,8 @@ func New(a *peer.Adapter, m wire.Register, n int, gossip Gossip) (*Link, error) 
 		return nil, peer.Refusal(wire.CodeRefused, "this run trains %.80s, not a model of the worker's own; leave out --script, or give the coordinator --model torch", spec.Name)
 	case spec.NeedsVariants() && !hello.Can(handshake.CanRunVariants):
 		return nil, peer.Refusal(wire.CodeRefused, "this run trains %.80s, whose family this worker's swarm does not know; upgrade swarm there", spec.Name)
+	case spec.Convnet != nil && !hello.Can(handshake.CanRunConvnet):
+		return nil, peer.Refusal(wire.CodeRefused, "this run trains a convnet, which this worker's swarm does not have; upgrade swarm there")
 	case !hello.Can(handshake.CanTrain):
 		return nil, peer.Refusal(wire.CodeRefused, "this worker takes no lease that this coordinator can train with; use the same swarm on both")
 	}

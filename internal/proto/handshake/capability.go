@@ -16,11 +16,12 @@ const (
 	CanCacheSamples Capability = "sample_cache" // see [Welcome.Cacheable] and [Ready.Cache]
 	CanMove         Capability = "standing"     // a [Standing] whenever the run's second coordinator changes
 	CanRunVariants  Capability = "variants"     // models that depart from Llama
+	CanRunConvnet   Capability = "convnet"      // the classifier of pictures
 )
 
 // Capabilities returns those of this build.
 func Capabilities() []Capability {
-	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples, CanMove, CanRunVariants}
+	return []Capability{CanTrain, CanEvaluate, CanStepLocally, CanPulse, CanFingerprint, CanCacheSamples, CanMove, CanRunVariants, CanRunConvnet}
 }
 
 // Can reports whether the worker has a capability. The first release names none,

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/job/modelspec"
@@ -34,6 +35,7 @@ const (
 // The model types of swarm's own, beside those of the [families].
 const (
 	classifierType = "swarm-mlp"
+	convnetType    = "swarm-convnet"
 	scriptType     = "swarm-script"
 )
 
@@ -49,7 +51,7 @@ type stamp struct {
 	Window  int `json:"window,omitempty"`  // see [Folder.Window]
 }
 
-// A Folder is an open model folder. Either Llama or MLP is set.
+// A Folder is an open model folder. One of Llama, MLP and Convnet is set.
 type Folder struct {
 	Dir string
 
@@ -60,8 +62,9 @@ type Folder struct {
 	InitStd float64 // the deviation of fresh weights
 	EOS     []int32 // tokens that end a text
 
-	MLP   *mlp.Config
-	Table modelspec.Table
+	MLP     *mlp.Config
+	Convnet *convnet.Config
+	Table   modelspec.Table
 
 	positions          int                        // the longest context that config.json allows
 	config, generation map[string]json.RawMessage // as read, to be carried into an export
@@ -147,6 +150,8 @@ func (f *Folder) readConfig() error {
 		err = fmt.Errorf("its format is version %d, and this swarm reads up to %d; upgrade swarm", head.Swarm.Version, formatVersion)
 	case head.ModelType == scriptType:
 		err = errors.New("this model is defined by a PyTorch script; load its model.safetensors into the script's build_model()")
+	case head.ModelType == convnetType:
+		err = f.readConvnet(text)
 	case head.ModelType == classifierType:
 		err = f.readClassifier(text)
 	default:
@@ -160,8 +165,11 @@ func (f *Folder) readConfig() error {
 
 // Layout lists the tensors that the folder stores, all as trained.
 func (f *Folder) Layout() engine.Layout {
-	if f.MLP != nil {
+	switch {
+	case f.MLP != nil:
 		return f.MLP.Layout()
+	case f.Convnet != nil:
+		return f.Convnet.Layout()
 	}
 	return f.Llama.Layout()
 }

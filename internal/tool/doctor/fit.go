@@ -52,7 +52,7 @@ func fit(s modelspec.Spec, plan profile.Plan, cpu roofline.Peaks) *Fit {
 	if f.Fits {
 		f.BatchSize = worker.Batch
 	}
-	if len(plan.TrainGPUs) > 0 {
+	if len(plan.TrainGPUs) > 0 && s.Convnet == nil { // The convnet trains only on CPUs.
 		n := onGPU(s, plan)
 		f.GPU = &GPUFit{Fits: n.fits, MemoryBytes: n.bytes}
 		if peaks := roofline.GPUPeaks(plan.TrainGPUs[0].Name); peaks.Source == roofline.Table {

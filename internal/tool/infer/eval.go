@@ -78,7 +78,7 @@ func Eval(ctx context.Context, o EvalOptions) (Evaluation, error) {
 		return Evaluation{}, err
 	}
 	defer f.Close()
-	if f.MLP != nil {
+	if f.Llama == nil {
 		return evalClassifier(ctx, f, o)
 	}
 	return evalLanguage(ctx, f, o)
@@ -124,7 +124,7 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 	if o.Context != 0 || o.Tokenizer != "" || o.Unpacked {
 		return Evaluation{}, fmt.Errorf("--context, --pack and --tokenizer are for language models, and %s is a classifier; leave them out", f.Dir)
 	}
-	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Progress: o.Reading})
+	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Progress: o.Reading}, nil)
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -139,12 +139,13 @@ func evalClassifier(ctx context.Context, f *modeldir.Folder, o EvalOptions) (Eva
 		return Evaluation{}, err
 	}
 	s := score.New(data.Classes)
+	s.Noun = data.Baseline.Noun
 	err = eachBatch(data, tableBatch, func(batch engine.Batch) error {
 		s.AddBatch(batch, e.Logits(batch))
 		return ctx.Err()
 	})
 	result := Evaluation{Loss: total.Loss / float64(total.Terms), Samples: data.Eval.Len(), score: s}
-	if f.MLP.Target != nil {
+	if isRegression(f) {
 		result.RMSE, result.BaselineRMSE = new(s.ModelRMSE()), new(s.RMSE())
 		return result, err
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/swarm/swarm/engine"
-	"github.com/swarm/swarm/internal/compute/model/mlp"
 	"github.com/swarm/swarm/internal/data/dataset"
+	"github.com/swarm/swarm/internal/data/picture"
+	"github.com/swarm/swarm/internal/job/modelspec"
 	"github.com/swarm/swarm/internal/store/modeldir"
 )
 
@@ -27,6 +28,7 @@ const tableBatch = 256
 // PredictOptions say what to classify, and with what.
 type PredictOptions struct {
 	Model, Data   string
+	More          []string                // These are further pictures, or folders of them.
 	Label         string                  // a column to leave out, if the model does not know it by name
 	Probabilities bool                    // add a column for every class
 	Threads       int                     // zero: all cores
@@ -36,19 +38,23 @@ type PredictOptions struct {
 
 // Predict writes CSV with a line for each row of the data: its number from 1,
 // and the likeliest class with its probability, or else a regression's estimate.
+// A picture's line also names its file.
 func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 	f, err := openModel(o.Model)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if f.MLP == nil {
-		return fmt.Errorf("%s is a language model, and predict is for tables; use 'swarm generate'", f.Dir)
+	if f.Llama != nil {
+		return fmt.Errorf("%s is a language model, and predict is for tables and pictures; use 'swarm generate'", f.Dir)
 	}
-	if f.MLP.Target != nil && o.Probabilities {
+	if isRegression(f) && o.Probabilities {
 		return fmt.Errorf("--probabilities is for classifiers, and %s is a regression; leave it out", f.Dir)
 	}
-	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Unlabelled: true, Progress: o.Reading})
+	if f.Convnet == nil && len(o.More) > 0 {
+		return fmt.Errorf("%s reads one table at a time; give it as --data, and leave out %q", f.Dir, o.More[0])
+	}
+	data, err := openTable(ctx, f, dataset.Options{Path: o.Data, Label: o.Label, Unlabelled: true, Progress: o.Reading}, o.More)
 	if err != nil {
 		return err
 	}
@@ -59,12 +65,15 @@ func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 		return err
 	}
 	defer e.Close()
-	if f.MLP.Target != nil {
+	if isRegression(f) {
 		return writeEstimates(ctx, w, f, e, data)
 	}
 
-	classes := asText(f.Table.Classes)
+	classes, files := asText(f.Table.Classes), asText(data.Files)
 	line := []string{"row", "prediction", "probability"}
+	if files != nil {
+		line = append(line, "file")
+	}
 	if o.Probabilities {
 		for _, class := range classes {
 			line = append(line, "p("+class+")")
@@ -83,6 +92,9 @@ func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 			}
 			best := slices.Index(p, slices.Max(p))
 			line = append(line[:0], strconv.FormatInt(sample.Number+1, 10), classes[best], decimal(p[best]))
+			if files != nil {
+				line = append(line, files[sample.Number])
+			}
 			for class := 0; o.Probabilities && class < len(p); class++ {
 				line = append(line, decimal(p[class]))
 			}
@@ -96,7 +108,7 @@ func Predict(ctx context.Context, w io.Writer, o PredictOptions) error {
 	return cmp.Or(err, out.Error())
 }
 
-func writeEstimates(ctx context.Context, w io.Writer, f *modeldir.Folder, e *mlp.Engine, data *dataset.Data) error {
+func writeEstimates(ctx context.Context, w io.Writer, f *modeldir.Folder, e modelspec.Predictor, data *dataset.Data) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintln(out, "row,prediction")
 	err := eachBatch(data, tableBatch, func(batch engine.Batch) error {
@@ -129,18 +141,26 @@ func asText(names []string) []string {
 	return cells
 }
 
-// openTable reads all of a table to fit the folder's classifier.
-func openTable(ctx context.Context, f *modeldir.Folder, o dataset.Options) (*dataset.Data, error) {
+func isRegression(f *modeldir.Folder) bool { return f.MLP != nil && f.MLP.Target != nil }
+
+// openTable reads all of a table, or of some pictures and more, to fit the folder's classifier.
+func openTable(ctx context.Context, f *modeldir.Folder, o dataset.Options, more []string) (*dataset.Data, error) {
 	o.Table, o.Whole, o.Label = true, true, cmp.Or(o.Label, f.Table.Label)
-	o.Inputs, o.Columns, o.Classes, o.Schema = f.MLP.Inputs, f.Table.Columns, f.Table.Classes, f.Table.Schema
+	o.Columns, o.Classes, o.Schema = f.Table.Columns, f.Table.Classes, f.Table.Schema
+	if c := f.Convnet; c != nil {
+		o.Inputs, o.Pictures = c.Inputs(), &dataset.PictureOptions{Shape: picture.Shape{Height: c.Height, Width: c.Width, Channels: c.Channels}, More: more}
+	} else {
+		o.Inputs = f.MLP.Inputs
+	}
 	return dataset.Open(ctx, o)
 }
 
-func newClassifier(f *modeldir.Folder, threads int) (*mlp.Engine, error) {
-	if err := checkUlimits(f, f.MLP.Memory(tableBatch, allCores(threads)), "give fewer --threads"); err != nil {
+func newClassifier(f *modeldir.Folder, threads int) (modelspec.Predictor, error) {
+	spec := modelspec.Spec{MLP: f.MLP, Convnet: f.Convnet}
+	if err := checkUlimits(f, spec.EngineMemory(modelspec.EngineOptions{Threads: allCores(threads), Batch: tableBatch}), "give fewer --threads"); err != nil {
 		return nil, err
 	}
-	e, err := mlp.New(*f.MLP, mlp.Options{Threads: allCores(threads), Batch: tableBatch})
+	e, err := spec.NewPredictor(allCores(threads), tableBatch)
 	if err != nil {
 		return nil, err
 	}

@@ -46,6 +46,9 @@ func (w workload) costs(sample float64) simulate.Costs {
 	if llama := w.spec.Llama; llama != nil && llama.LoRA != nil { // Frozen weights make the backward pass half as long.
 		c.HeldOut = sample / 2
 	}
+	if w.spec.Convnet != nil { // Its backward pass skips most of the products.
+		c.HeldOut = sample / 2
+	}
 	if w.sampleOps > 0 {
 		c.Optimizer += sample * w.optimizerOps / w.sampleOps
 	}

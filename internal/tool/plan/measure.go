@@ -58,7 +58,7 @@ func (p *planner) measureHost(ctx context.Context, threads int) (simulate.Costs,
 	if cores := max(h.hardware.Cores, 1); threads > cores {
 		return simulate.Costs{}, "", optionErrorf("--profiles asks for %d of this machine's cores, and it has %d; give such a worker speed= or gflops=", threads, cores)
 	}
-	if len(h.plan.TrainGPUs) > 0 {
+	if len(h.plan.TrainGPUs) > 0 && w.spec.Convnet == nil {
 		p.leftOut("This machine's GPU, which a worker with PyTorch would use. Give speed= as swarm profile --engine torch measures it, or plan on a live run.")
 	}
 

@@ -99,7 +99,7 @@ func (p *planner) assumeData() error {
 	w.typical = synthetic.Samples(w.spec, 1)[0]
 	w.SampleBytes = float64(w.spec.Format.MaxRecord() + numberBytes)
 	w.PackedSampleBytes = w.SampleBytes
-	if c := w.spec.MLP; c != nil {
+	if c := w.spec.Format; w.spec.HasLabels() {
 		p.assumed("With no --data, a sample has %d inputs of a byte each, there are %d classes, and an evaluation has %s.", c.Inputs, c.Classes, plural(w.EvalSamples, "sample"))
 	} else {
 		p.assumed("With no --data, every sample has all %d tokens, and an evaluation has %s.", w.spec.Format.Context, plural(w.EvalSamples, "sample"))
@@ -169,10 +169,11 @@ func optimizerOps(s modelspec.Spec, kind optim.Kind) (ops float64) {
 		return 0
 	}
 	for _, t := range s.Layout() {
-		if len(t.Shape) != 2 || t.Role != engine.Trained || t.Shape[0] == s.Format.Vocab && t.Shape[1] == s.Llama.Width {
+		if len(t.Shape) < 2 || t.Role != engine.Trained || t.Shape[0] == s.Format.Vocab && t.Shape[1] == s.Llama.Width {
 			continue
 		}
-		short, long := float64(slices.Min(t.Shape)), float64(slices.Max(t.Shape))
+		rows, cols := float64(t.Shape[0]), float64(t.Len()/t.Shape[0])
+		short, long := min(rows, cols), max(rows, cols)
 		ops += short * short * (3*long + 5*short)
 	}
 	return ops

@@ -23,7 +23,7 @@ const (
 var categories = map[string]string{
 	"q_proj": attention, "k_proj": attention, "v_proj": attention, "o_proj": attention, "rotary": attention, "attention": attention,
 	"gate_proj": feedForward, "up_proj": feedForward, "down_proj": feedForward, "swiglu": feedForward, "geglu": feedForward,
-	"lm_head": feedForward, "linear": feedForward, "relu": feedForward,
+	"lm_head": feedForward, "conv": feedForward, "linear": feedForward, "relu": feedForward,
 	"rmsnorm": norm, "standardize": norm,
 	"embedding":     tokenize,
 	"cross-entropy": trainingCategory,

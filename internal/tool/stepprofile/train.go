@@ -115,6 +115,9 @@ func (s *session) newEngine(ctx context.Context, trace *optrace.Trace) (engine.E
 		synthetic.FillFrozen(layout, frozen)
 		return s.Spec.NewEngine(modelspec.EngineOptions{Threads: s.Threads, Batch: s.Batch, MemoryBudget: s.plan.MemoryBudget, Frozen: frozen, Trace: trace})
 	}
+	if s.Spec.Convnet != nil {
+		return nil, errors.New("the convnet has only the native engine; leave out --engine and --device")
+	}
 	o := torch.Options{Python: s.Python, Llama: s.Spec.Llama, MLP: s.Spec.MLP, Device: "cpu", Threads: s.Threads, Log: s.Log}
 	gpu, err := chooseGPU(s.Device, s.plan)
 	if err != nil {

@@ -33,6 +33,10 @@ type Config struct {
 	Classes  int   `json:"classes"`
 
 	Augment Augment `json:"augment,omitzero"`
+
+	// Smoothing is the share of a label that training spreads over all classes. It keeps a
+	// model that has learnt a few pictures by heart from being sure of its mistakes.
+	Smoothing float32 `json:"smoothing,omitempty"`
 }
 
 // Limits on a Config.
@@ -65,6 +69,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("the convnet's layers have %v filters; each must have a multiple of %d, up to %d", c.Filters, FilterStep, MaxFilters)
 	case c.Classes < 2 || slices.ContainsFunc(c.widths()[1:], outside(maxWidth)):
 		return fmt.Errorf("the convnet's linear layers have %v outputs; each may have up to %d, and the last needs at least 2 classes", c.widths()[1:], maxWidth)
+	case !(0 <= c.Smoothing && c.Smoothing < 1):
+		return fmt.Errorf("the convnet's label smoothing is %v; it must be from 0 to under 1", c.Smoothing)
 	case !(math.Abs(float64(c.Mean)) <= 255 && c.Std >= 1e-3 && c.Std <= 255):
 		return fmt.Errorf("the convnet's pixels have mean %v and deviation %v, which bytes cannot have", c.Mean, c.Std)
 	}
@@ -136,6 +142,14 @@ func (c Config) Init(weights []float32, seed uint64) {
 			weights[j] = float32(bound * (2*rng.Float64() - 1))
 		}
 	}
+}
+
+// Activations returns the values that the convolutions read and write for one sample.
+func (c Config) Activations() (values int) {
+	for _, m := range c.maps(1) {
+		values += m.Height * m.Width * m.Channels
+	}
+	return values
 }
 
 // FLOPs returns about the arithmetic of training on one sample. The backward pass of a

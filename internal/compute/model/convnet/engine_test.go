@@ -19,7 +19,7 @@ import (
 var (
 	small   = Config{Height: 28, Width: 28, Channels: 1, Mean: 70, Std: 90, Filters: []int{32, 64, 128}, Hidden: []int{128}, Classes: 10}
 	photos  = Config{Height: 64, Width: 64, Channels: 3, Mean: 120, Std: 60, Filters: []int{32, 64, 128, 128}, Averaged: true, Classes: 5}
-	awkward = Config{Height: 9, Width: 13, Channels: 3, Mean: 100, Std: 50, Filters: []int{16, 48, 16}, Hidden: []int{19, 7}, Classes: 3}
+	awkward = Config{Height: 9, Width: 13, Channels: 3, Mean: 100, Std: 50, Filters: []int{16, 48, 16}, Hidden: []int{19, 7}, Classes: 3, Smoothing: 0.1}
 )
 
 // randomBatch returns pictures of noise whose top rows are blank, so that pooling meets ties.

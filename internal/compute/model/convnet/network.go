@@ -137,13 +137,32 @@ func (n *network) classify(t *nn.Thread, w *workspace, samples []*engine.Sample)
 		if slices.Index(row, slices.Max(row)) == label {
 			t.Totals.Correct++
 		}
-		t.Totals.Loss += kernel.CrossEntropy(row, label)
+		if t.Train {
+			t.Totals.Loss += smoothedCrossEntropy(row, label, n.Smoothing)
+		} else {
+			t.Totals.Loss += kernel.CrossEntropy(row, label)
+		}
 		t.Totals.Terms++
 		t.Totals.Classified++
 	}
 	t.Sync()
 	t.Count(rows, n.Classes, kernel.SoftmaxFLOPs, 2)
 	t.Lap("cross-entropy", optrace.NoLayer, optrace.Loss)
+}
+
+// smoothedCrossEntropy is [kernel.CrossEntropy] with that share of the label spread over all classes.
+func smoothedCrossEntropy(logits []float32, label int, share float32) float64 {
+	each := share / float32(len(logits))
+	extra := share * logits[label]
+	for _, logit := range logits {
+		extra -= each * logit
+	}
+	loss := kernel.CrossEntropy(logits, label)
+	for class := range logits {
+		logits[class] -= each
+	}
+	logits[label] += share
+	return loss + float64(extra)
 }
 
 func (n *network) classifyBackward(t *nn.Thread, w *workspace, rows int) {

@@ -1,0 +1,177 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/swarm/swarm/internal/data/picture"
+)
+
+const maxPictureFiles = 1 << 22
+
+var (
+	pictureExtensions = []string{".png", ".jpg", ".jpeg", ".jpe", ".jfif"}
+
+	// foreignExtensions are those of pictures that swarm cannot decode.
+	foreignExtensions = []string{".heic", ".heif", ".avif", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".jxl", ".pgm", ".ppm", ".dng", ".cr2", ".nef", ".arw"}
+
+	// These are what systems and programs leave among pictures. The folders hold thumbnails.
+	litterFiles   = []string{"thumbs.db", "desktop.ini"}
+	litterFolders = []string{"__macosx", "@eadir", "$recycle.bin"}
+)
+
+// A pictureFile is all that is kept in memory for a picture.
+type pictureFile struct {
+	path   string
+	folder []string // It holds the folders that lead to it from the path given, and is shared with its neighbours.
+	size   int64
+	header picture.Header
+	hash   uint64 // It is of the file's bytes.
+	label  uint16
+}
+
+// A fileCount counts some files, and names the first few.
+type fileCount struct {
+	count int
+	first []string
+}
+
+func (t *fileCount) add(path string) {
+	if t.count++; t.count <= 3 {
+		t.first = append(t.first, path)
+	}
+}
+
+func (t fileCount) String() string {
+	quoted := make([]string, len(t.first))
+	for i, path := range t.first {
+		quoted[i] = fmt.Sprintf("%q", path)
+	}
+	if more := t.count - len(t.first); more > 0 {
+		quoted = append(quoted, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// A pictureList is what lies at a path.
+type pictureList struct {
+	root            string
+	pictures        []*pictureFile
+	foreign, strays fileCount
+	otherData       int // It counts the strays that another kind of model might read.
+
+	entries int
+	entered map[string]bool // It holds the folders that links have led to, so that a loop ends.
+}
+
+// listPictures finds the pictures at root, in order of name, by their extensions or else their first bytes.
+func listPictures(ctx context.Context, root string) (*pictureList, error) {
+	info, err := statData(root)
+	if err != nil {
+		return nil, err
+	}
+	l := &pictureList{root: root, entered: map[string]bool{}}
+	if !info.IsDir() {
+		l.addFile(root, nil, info)
+		return l, nil
+	}
+	return l, l.walk(ctx, root, nil)
+}
+
+func (l *pictureList) walk(ctx context.Context, dir string, folder []string) error {
+	resolved, err := filepath.EvalSymlinks(dir)
+	if err == nil {
+		resolved, err = filepath.Abs(resolved)
+	}
+	if err != nil || l.entered[resolved] {
+		return err
+	}
+	l.entered[resolved] = true
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return fmt.Errorf("%w; check the folder's permissions", err)
+	}
+	if l.entries += len(entries); l.entries > maxPictureFiles {
+		return fmt.Errorf("%s has more than %d files, which is the limit; give a part of it", l.root, maxPictureFiles)
+	}
+	for _, entry := range entries {
+		name, at := entry.Name(), filepath.Join(dir, entry.Name())
+		if strings.HasPrefix(name, ".") || slices.Contains(litterFolders, strings.ToLower(name)) {
+			continue
+		}
+		switch info, errStat := os.Stat(at); {
+		case errStat == nil && info.IsDir():
+			err = l.walk(ctx, at, append(slices.Clip(folder), name))
+		default:
+			l.addFile(at, folder, info)
+			err = ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addFile takes a nil info for a broken link.
+func (l *pictureList) addFile(at string, folder []string, info os.FileInfo) {
+	name := strings.ToLower(filepath.Base(at))
+	isNamed, isRegular := slices.Contains(pictureExtensions, path.Ext(name)), info != nil && info.Mode().IsRegular()
+	switch {
+	case isNamed && info == nil: // Reading it will say what is wrong.
+		l.pictures = append(l.pictures, &pictureFile{path: at, folder: folder})
+	case isRegular && (isNamed || startsAsPicture(at)):
+		l.pictures = append(l.pictures, &pictureFile{path: at, folder: folder, size: info.Size()})
+	case slices.Contains(foreignExtensions, path.Ext(name)):
+		l.foreign.add(at)
+	default:
+		l.strays.add(at)
+		if !slices.Contains(litterFiles, name) && !(file{name: name, kind: kindText}).isPaperwork() {
+			l.otherData++
+		}
+	}
+}
+
+func startsAsPicture(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head := make([]byte, picture.MagicBytes)
+	n, _ := io.ReadFull(f, head)
+	return picture.Is(head[:n])
+}
+
+// IsPictures reports whether path holds pictures for a classifier, and not other data with some
+// pictures among it. Pictures that are not sorted into classes must be nearly all that there is.
+func IsPictures(ctx context.Context, path string) bool {
+	l, err := listPictures(ctx, path)
+	if err != nil {
+		return false
+	}
+	n := len(l.pictures) + l.foreign.count
+	return n > 10*l.otherData || 2*n >= l.otherData && len(arrange(l.pictures).train.names()) > 1
+}
+
+// noteList tells what else lies among the pictures, and fails if there are none.
+func (d *Data) noteList(l *pictureList) error {
+	switch {
+	case len(l.pictures) == 0 && l.foreign.count > 0:
+		return fmt.Errorf("swarm reads PNG and JPEG, and %s has only other kinds of picture: %v; convert them", l.root, l.foreign)
+	case len(l.pictures) == 0:
+		return fmt.Errorf("%s holds no PNG or JPEG pictures; give a folder of them", l.root)
+	case l.foreign.count > 0:
+		d.warnf("skipped %s of other kinds than PNG and JPEG: %v; convert them to use them", counted(l.foreign.count, "picture"), l.foreign)
+	}
+	if l.strays.count > 0 {
+		d.notef("skipped %s among the pictures: %v", counted(l.strays.count, "stray file"), l.strays)
+	}
+	return nil
+}
