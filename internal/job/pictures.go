@@ -21,8 +21,8 @@ const (
 	// Pictures of up to this side are taken to be centred and of one scale, as characters and catalogue shots are.
 	centredSide = 32
 
-	// With fewer pictures than this, a convnet that has weights for each place learns them by heart.
-	leastForPlaces = 3000
+	// Fewer pictures than this are learnt by heart. Their convnet has no weights for each place, and their labels are smoothed.
+	manyPictures = 3000
 )
 
 // isPictures decides, for a command that names no model, whether it is the convnet.
@@ -64,7 +64,7 @@ func convnetWithoutData(o Options) (*convnet.Config, error) {
 	if o.PictureSize > 0 {
 		shape = picture.Shape{Height: o.PictureSize, Width: o.PictureSize, Channels: 3}
 	}
-	return convnetPreset(o, shape, 10, leastForPlaces), nil
+	return convnetPreset(o, shape, 10, manyPictures), nil
 }
 
 // convnetPreset returns a convnet for so many pictures. Its layers halve them to about 4x4, and
@@ -76,9 +76,12 @@ func convnetPreset(o Options, shape picture.Shape, classes int, pictures int64) 
 		filters := max(cmp.Or(o.Width, 128)>>(layers-1-i), 1)
 		c.Filters = append(c.Filters, (filters+convnet.FilterStep-1)/convnet.FilterStep*convnet.FilterStep)
 	}
-	c.Averaged = !isCentred(c) || pictures < leastForPlaces
+	c.Averaged = !isCentred(c) || pictures < manyPictures
 	if !c.Averaged {
 		c.Hidden = []int{c.Filters[layers-1]}
+	}
+	if pictures < manyPictures {
+		c.Smoothing = 0.1
 	}
 	c.Augment = augmentation(o, c)
 	return c

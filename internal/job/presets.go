@@ -105,9 +105,9 @@ func defaults(s modelspec.Spec) Defaults {
 	case s.External():
 		return Defaults{Steps: 1000, GlobalBatch: 64, LR: 1e-3, EvalSamples: 10000}
 	case s.Convnet != nil && s.Base != "":
-		return Defaults{Steps: 750, GlobalBatch: 128, LR: 1e-3, EvalSamples: 10000, ErrorFeedback: 1}
+		return Defaults{Steps: 750, GlobalBatch: 128, LR: 5e-4, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.Convnet != nil:
-		return Defaults{Steps: 2250, GlobalBatch: 128, LR: 4e-3, EvalSamples: 10000, ErrorFeedback: 1}
+		return Defaults{Steps: 2250, GlobalBatch: 128, LR: 2e-3, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.MLP != nil && s.Base != "":
 		return Defaults{Steps: 500, GlobalBatch: 512, LR: 5e-4, EvalSamples: 10000, ErrorFeedback: 1}
 	case s.MLP != nil:

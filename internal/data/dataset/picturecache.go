@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -24,7 +23,7 @@ import (
 const picturesVersion = 1
 
 const (
-	// Pictures are read this many at a time, by at most maxDecoders goroutines.
+	// Pictures are read up to this many at a time, by at most maxDecoders goroutines.
 	pictureGroup, maxDecoders = 64, 8
 
 	// Finding a file's header and hash counts for one part in so many of the progress, and decoding it for the rest.
@@ -43,7 +42,9 @@ type pictureReader struct {
 // each calls work for each picture with its place in a group, and then done for each of that group in turn.
 func (r *pictureReader) each(pictures []*pictureFile, work func(place int, p *pictureFile) error, done func(place int, p *pictureFile, fault error) error) error {
 	var faults [pictureGroup]error
-	for group := range slices.Chunk(pictures, pictureGroup) {
+	for len(pictures) > 0 {
+		group := pictures[:groupLen(pictures)]
+		pictures = pictures[len(group):]
 		var workers errgroup.Group
 		workers.SetLimit(min(runtime.GOMAXPROCS(0), maxDecoders))
 		for i, p := range group {
@@ -63,6 +64,17 @@ func (r *pictureReader) each(pictures []*pictureFile, work func(place int, p *pi
 		}
 	}
 	return nil
+}
+
+// groupLen makes a group of large files short, so that progress is reported every few seconds.
+func groupLen(pictures []*pictureFile) (n int) {
+	const enoughBytes = 8 << 20
+	var bytes int64
+	for n < min(len(pictures), pictureGroup) && (n < maxDecoders || bytes < enoughBytes) {
+		bytes += pictures[n].size
+		n++
+	}
+	return n
 }
 
 func (r *pictureReader) leaveOut(p *pictureFile, why string) {

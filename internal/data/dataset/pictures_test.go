@@ -189,3 +189,19 @@ func TestTextWithSomePicturesIsStillText(t *testing.T) {
 		t.Error("a manual with its figures is taken for pictures")
 	}
 }
+
+// A stored run resumes only while its data keeps its fingerprint.
+func TestStoredPictures(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("HOME", t.TempDir())
+	must(0, os.CopyFS(cacheDir(), os.DirFS(filepath.Join("testdata", "pictures-v1", "cache"))))
+	entry := must(filepath.Glob(filepath.Join(cacheDir(), "*")))[0]
+	before := must(os.Stat(entry))
+	d := open(t, forConvnet(filepath.Join("testdata", "pictures-v1", "data")))
+	if got := contents(d, d.Train) + " " + contents(d, d.Eval); d.Fingerprint != "4a8345819af7e1b976bcd69370f8de97" || got != "a:1 b:2 b:3 a:0" {
+		t.Errorf("the fingerprint is %s, and the samples are %s", d.Fingerprint, got)
+	}
+	if len(must(os.ReadDir(cacheDir()))) != 1 || !os.SameFile(before, must(os.Stat(entry))) {
+		t.Error("the stored entry was not used")
+	}
+}

@@ -171,6 +171,9 @@ func (r Request) choose() Choices {
 	} else if (r.fromScratch() || r.Spec.Convnet != nil) && r.Asked.LR == 0 && !r.CoarseCodec {
 		c.Optimizer = optim.Muon
 	}
+	if r.Spec.Convnet != nil && c.Optimizer == optim.Muon {
+		c.LR *= convnetBoost(r.EpochSize)
+	}
 	if r.fitted(c.Optimizer) {
 		c.LR = 0
 		if !r.Repeatable {
@@ -181,6 +184,15 @@ func (r Request) choose() Choices {
 		}
 	}
 	return c
+}
+
+// convnetBoost returns Muon's rate for a convnet as a multiple of AdamW's. Weight decay goes with
+// the rate, and the fewer the pictures, the more of it they need.
+func convnetBoost(pictures int64) float64 {
+	if pictures == 0 {
+		return 2
+	}
+	return min(max(math.Round(200/math.Sqrt(float64(pictures))), 2), 10)
 }
 
 // usefulEpochs returns about how many passes over its text a Llama takes before its

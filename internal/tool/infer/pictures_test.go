@@ -63,7 +63,7 @@ func TestAConvnetsFolderIsAllItNeeds(t *testing.T) {
 func TestAStoredConvnet(t *testing.T) {
 	path := writeStripes(filepath.Join(t.TempDir(), "a.png"), 20, true, 60)
 	got := predict(t, PredictOptions{Model: filepath.Join("testdata", "convnet-v1"), Data: path})[1]
-	if p := must(strconv.ParseFloat(got[2], 64)); got[1] != "across" || math.Abs(p-0.5) > 1e-4 {
+	if p := must(strconv.ParseFloat(got[2], 64)); got[1] != "across" || math.Abs(p-0.711437) > 1e-4 {
 		t.Errorf("got %v", got)
 	}
 }
