@@ -73,8 +73,9 @@ func TestAnyFleetTrainsTheSameConvnet(t *testing.T) {
 	want := readMetrics(t, today(t).local(t, append(job, "--workers", "1")...))
 	three := today(t).local(t, append(job, "--workers", "3")...)
 
+	// This worker has its own copy of the pictures, and falls back to the native engine.
 	r := today(t).coordinator(t, t.TempDir(), job...)
-	r.startWorker("own", "--data", job[slices.Index(job, "--data")+1]).succeeds()
+	r.startWorker("own", "--engine", "torch", "--data", job[slices.Index(job, "--data")+1]).succeeds()
 	r.succeeds()
 	for _, out := range []string{three, r.out} {
 		for i, line := range readMetrics(t, out) {

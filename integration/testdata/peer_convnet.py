@@ -54,6 +54,7 @@ def main() -> None:
         pictures, labels = data.draw(args.global_batch, 0, 1)
         pictures = functional.interpolate(pictures.view(-1, 1, 28, 28), (config["height"], config["width"]))
         pictures = pictures.expand(-1, config["channels"], -1, -1).contiguous(memory_format=layout)
+        labels = labels % config["classes"]
         began = time.perf_counter()
         model.zero_grad()
         for inputs, targets in zip(pictures.split(args.micro_batch), labels.split(args.micro_batch)):

@@ -117,7 +117,7 @@ func (j *Job) fitConvnet(o Options) {
 func (j *Job) fitToPictures(o Options) {
 	d, pictures := &j.Defaults, float64(j.Train.Len())
 	d.GlobalBatch = int(min(max(math.Exp2(math.Round(math.Log2(math.Sqrt(pictures)))), 32), 128))
-	// That is 50 passes over 400 pictures, 12 over 10,000 and 5 over 60,000.
+	// That is 60 passes over 400 pictures, 12 over 10,000 and 5 over 60,000.
 	samples := max(1200*math.Sqrt(pictures), 3*pictures)
 	if j.pretrained() {
 		samples /= 3

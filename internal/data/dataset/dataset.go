@@ -2,8 +2,8 @@
 //
 // [Open] reads text, JSON Lines, Parquet, CSV or token files for a language model,
 // IDX or CSV for the mlp, and PNG or JPEG for the convnet.
-// A [Set] hands out each sample as a compact
-// record, which is what travels to workers, and a [records.Format] decodes it there.
+// A [Set] hands out each sample as a compact record, which is what travels to
+// workers, and a [records.Format] decodes it there.
 package dataset
 
 import (

@@ -21,8 +21,7 @@ var (
 	// foreignExtensions are those of pictures that swarm cannot decode.
 	foreignExtensions = []string{".heic", ".heif", ".avif", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".jxl", ".pgm", ".ppm", ".dng", ".cr2", ".nef", ".arw"}
 
-	// These are what systems and programs leave among pictures. The folders hold thumbnails.
-	litterFiles   = []string{"thumbs.db", "desktop.ini"}
+	// litterFolders are left among pictures by other systems, and hold thumbnails or deleted files.
 	litterFolders = []string{"__macosx", "@eadir", "$recycle.bin"}
 )
 
@@ -64,10 +63,13 @@ type pictureList struct {
 	root            string
 	pictures        []*pictureFile
 	foreign, strays fileCount
-	otherData       int // It counts the strays that another kind of model might read.
+
+	// These count the strays that another kind of model could read, and their bytes.
+	otherData  int
+	otherBytes int64
 
 	entries int
-	entered map[string]bool // It holds the folders that links have led to, so that a loop ends.
+	entered map[string]bool // It holds the folders that have been read, so that a loop of links ends.
 }
 
 // listPictures finds the pictures at root, in order of name, by their extensions or else their first bytes.
@@ -78,7 +80,7 @@ func listPictures(ctx context.Context, root string) (*pictureList, error) {
 	}
 	l := &pictureList{root: root, entered: map[string]bool{}}
 	if !info.IsDir() {
-		l.addFile(root, nil, info)
+		l.addFile(ctx, root, nil, info)
 		return l, nil
 	}
 	return l, l.walk(ctx, root, nil)
@@ -89,8 +91,12 @@ func (l *pictureList) walk(ctx context.Context, dir string, folder []string) err
 	if err == nil {
 		resolved, err = filepath.Abs(resolved)
 	}
-	if err != nil || l.entered[resolved] {
+	if err != nil {
 		return err
+	}
+	if l.entered[resolved] {
+		l.strays.add(dir)
+		return nil
 	}
 	l.entered[resolved] = true
 	entries, err := os.ReadDir(dir)
@@ -109,7 +115,7 @@ func (l *pictureList) walk(ctx context.Context, dir string, folder []string) err
 		case errStat == nil && info.IsDir():
 			err = l.walk(ctx, at, append(slices.Clip(folder), name))
 		default:
-			l.addFile(at, folder, info)
+			l.addFile(ctx, at, folder, info)
 			err = ctx.Err()
 		}
 		if err != nil {
@@ -120,7 +126,7 @@ func (l *pictureList) walk(ctx context.Context, dir string, folder []string) err
 }
 
 // addFile takes a nil info for a broken link.
-func (l *pictureList) addFile(at string, folder []string, info os.FileInfo) {
+func (l *pictureList) addFile(ctx context.Context, at string, folder []string, info os.FileInfo) {
 	name := strings.ToLower(filepath.Base(at))
 	isNamed, isRegular := slices.Contains(pictureExtensions, path.Ext(name)), info != nil && info.Mode().IsRegular()
 	switch {
@@ -132,8 +138,9 @@ func (l *pictureList) addFile(at string, folder []string, info os.FileInfo) {
 		l.foreign.add(at)
 	default:
 		l.strays.add(at)
-		if !slices.Contains(litterFiles, name) && !(file{name: name, kind: kindText}).isPaperwork() {
+		if f := (file{path: at, name: fileName(name)}); isRegular && f.identify(ctx) == nil && f.kind != kindUnknown && !f.isPaperwork() {
 			l.otherData++
+			l.otherBytes += info.Size()
 		}
 	}
 }
@@ -149,15 +156,16 @@ func startsAsPicture(path string) bool {
 	return picture.Is(head[:n])
 }
 
-// IsPictures reports whether path holds pictures for a classifier, and not other data with some
-// pictures among it. Pictures that are not sorted into classes must be nearly all that there is.
+// IsPictures reports whether path holds pictures for a classifier, and not other data with some pictures among it.
 func IsPictures(ctx context.Context, path string) bool {
 	l, err := listPictures(ctx, path)
-	if err != nil {
-		return false
-	}
-	n := len(l.pictures) + l.foreign.count
-	return n > 10*l.otherData || 2*n >= l.otherData && len(arrange(l.pictures).train.names()) > 1
+	return err == nil && l.isPictures()
+}
+
+// isPictures needs pictures to be nearly all that there is, or to be in classes beside too little else to train on.
+func (l *pictureList) isPictures() bool {
+	const littleBytes = 32 << 10
+	return len(l.pictures)+l.foreign.count > 10*l.otherData || l.otherBytes < littleBytes && len(arrange(l.pictures).train.folders) > 1
 }
 
 // noteList tells what else lies among the pictures, and fails if there are none.

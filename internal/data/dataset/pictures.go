@@ -27,7 +27,7 @@ func openPictures(ctx context.Context, o Options, d *Data) error {
 	if err != nil {
 		return err
 	}
-	if len(l.pictures)+l.foreign.count <= l.otherData && o.Pictures.More == nil && !IsPictures(ctx, o.Path) {
+	if len(o.Pictures.More) == 0 && !l.isPictures() {
 		if isTable, _ := IsTable(ctx, o.Path); isTable {
 			return openPixels(ctx, o, d)
 		}
@@ -234,8 +234,9 @@ func (d *Data) readPictures(ctx context.Context, o Options, train, held []*pictu
 func (d *Data) decodeSet(r *pictureReader, o Options, files []*pictureFile) (*decoded, error) {
 	before := len(r.named)
 	noneRead := func() error {
-		causes := r.named[min(before, len(r.named)):]
-		return fmt.Errorf("no picture can be read where %q is: %s", files[0].path, strings.Join(causes[:min(len(causes), 3)], "; "))
+		causes := r.named[min(before, len(r.named)-1):]
+		causes = causes[:min(len(causes), 3)]
+		return fmt.Errorf("of %s, none can be read: %s", counted(len(files), "picture"), strings.Join(causes, "; "))
 	}
 	sound, err := r.inspect(files)
 	switch {

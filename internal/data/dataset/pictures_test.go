@@ -95,7 +95,7 @@ func TestLitterAndDamageChangeNothingAndAreNamed(t *testing.T) {
 		if d.Fingerprint != want.Fingerprint || contents(d, d.Train) != contents(want, want.Train) || !IsPictures(t.Context(), root) {
 			t.Errorf("it trains on %s, not %s", contents(d, d.Train), contents(want, want.Train))
 		}
-		for _, text := range []string{"skipped 3 stray files", "phone.HEIC", `cut.png" is left out: it is damaged`, `page.jpg" is left out: it is neither`, "empty.jpeg", "gone.png"} {
+		for _, text := range []string{"skipped 4 stray files", "phone.HEIC", `cut.png" is left out: it is damaged`, `page.jpg" is left out: it is neither`, "empty.jpeg", "gone.png"} {
 			if !strings.Contains(said(d), text) {
 				t.Errorf("%q is missing from:\n%s", text, said(d))
 			}
@@ -185,7 +185,7 @@ func TestUnusableFoldersOfPictures(t *testing.T) {
 }
 
 func TestTextWithSomePicturesIsStillText(t *testing.T) {
-	if IsPictures(t.Context(), write(t, append(album(5, "figures"), "one.md", "a", "two.md", "b")...)) {
+	if IsPictures(t.Context(), write(t, append(album(5, "figures", "icons"), "one.md", strings.Repeat("Prose. ", 5000), "two.md", "b")...)) {
 		t.Error("a manual with its figures is taken for pictures")
 	}
 }

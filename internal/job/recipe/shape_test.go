@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/swarm/swarm/internal/compute/model/convnet"
 	"github.com/swarm/swarm/internal/compute/model/llama"
 	"github.com/swarm/swarm/internal/data/records"
 	"github.com/swarm/swarm/internal/job/modelspec"
@@ -195,6 +196,23 @@ func TestLocalStepsEndWithTheRun(t *testing.T) {
 		}
 		if g.Step != want || last > 0.01 || p.MaxEpochs > 12 {
 			t.Errorf("%+v ends after %d steps, want %d, at rate %v", goal, g.Step, want, last)
+		}
+	}
+}
+
+func TestAConvnetsRateFollowsItsPicturesOnlyUnderMuon(t *testing.T) {
+	for _, c := range []struct {
+		pictures    int64
+		asked, want Choices
+	}{
+		{300, Choices{}, Choices{Optimizer: optim.Muon, LR: 0.02}},
+		{60000, Choices{}, Choices{Optimizer: optim.Muon, LR: 0.004}},
+		{300, Choices{Optimizer: optim.AdamW}, Choices{Optimizer: optim.AdamW, LR: 0.002}},
+		{300, Choices{LR: 0.001}, Choices{Optimizer: optim.AdamW, LR: 0.001}},
+	} {
+		r := Request{Spec: modelspec.Spec{Convnet: new(convnet.Config)}, EpochSize: c.pictures, Asked: c.asked, Defaults: Choices{LR: 0.002, GlobalBatch: 32}}
+		if p := r.New(); p.Optimizer != c.want.Optimizer || p.LR != c.want.LR || p.GlobalBatch != 32 || p.MayStepLocally() {
+			t.Errorf("%d pictures and %+v give %+v", c.pictures, c.asked, p)
 		}
 	}
 }
