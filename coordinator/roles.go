@@ -153,6 +153,7 @@ func (p *player) report(outcome run.Outcome, err error) {
 		if s := outcome.Status; s.Step > 0 && s.ModelStep == s.Step {
 			p.job.Report(p.Output, p.folder.Path(rundir.Model), p.Log)
 		}
+		console.Closing(p.Output, outcome.Status)
 		console.Report(p.Output, outcome.Status)
 		if outcome.Repeated {
 			fmt.Fprint(p.Output, repeatedAdvice)

@@ -51,7 +51,6 @@ func (l *ledger) restore(workers []status.WorkerSummary) {
 	for _, s := range workers {
 		w := l.row(s.Name)
 		w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps = s.Profile, s.Samples, s.BatchSize, s.AccumulationSteps
-		w.BatchInUse = s.BatchInUse
 	}
 }
 

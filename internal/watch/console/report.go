@@ -14,8 +14,8 @@ import (
 	"github.com/swarm/swarm/internal/watch/status"
 )
 
-// Report says what a run that has ended reached, who did the work, what
-// compression saved, and where the model is.
+// Report says what a run that has ended reached, who did the work, and what
+// compression saved.
 func Report(w io.Writer, run *status.Run) {
 	if run.Step == 0 {
 		fmt.Fprintln(w, "\nStopped before the first step.")
@@ -60,6 +60,13 @@ func Report(w io.Writer, run *status.Run) {
 			humanize.Bytes(uint64(saved)), humanize.Bytes(uint64(t.Coded)), humanize.Bytes(uint64(t.Plain)), float64(t.Plain)/float64(max(t.Coded, 1)))
 	} else {
 		fmt.Fprintf(w, "\nCompression saved nothing: gradients and deltas went exact, in %s.\n", humanize.Bytes(uint64(t.Coded)))
+	}
+}
+
+// Closing follows Report. It gives the reasons to doubt the model, where that is, and what to do next.
+func Closing(w io.Writer, run *status.Run) {
+	if run.Step == 0 {
+		return
 	}
 	for _, warning := range run.Warnings {
 		fmt.Fprintf(w, "WARNING: %s.\n", warning)

@@ -92,6 +92,7 @@ func madeUpRun(workers int, steps int64) *status.Run {
 		}
 	}
 	run.First, run.Speedup = &status.Evaluation{Loss: 5.55}, &status.Speedup{Times: 3.14, Than: "pi-0"}
+	run.Confusion = &status.Confusion{Step: 700, Classes: []string{"cat", "dog", "fox"}, Counts: [][]int64{{90, 10, 0}, {5, 45, 0}, {0, 0, 0}}}
 	run.Writings = []status.Writing{{Prompt: "ROMEO:", Text: "x9;qq"}, {Step: 700, Prompt: "ROMEO:", Text: "\nWhat light is this?"}}
 	for i := range workers {
 		run.Workers = append(run.Workers, status.Worker{
@@ -125,7 +126,7 @@ func hostileRun() *status.Run {
 	w := &run.Workers[0]
 	run.Asking, run.Result = []status.Request{{Code: "1234-5678", Name: hostileName}}, &status.Result{Model: hostileName, Next: []string{hostileName}}
 	run.Writings[0].Prompt, run.Writings[0].Text, run.Evaluations[0].Metrics[hostileName] = hostileName, hostileName, 1
-	for _, s := range []*string{&run.Model, &run.Data, &run.Out, &run.Reason, &run.Events[0].Text, &run.Heat.Tensors[0], &run.Rounds[7].Lanes[0].Worker,
+	for _, s := range []*string{&run.Model, &run.Data, &run.Out, &run.Reason, &run.Events[0].Text, &run.Heat.Tensors[0], &run.Confusion.Classes[0], &run.Rounds[7].Lanes[0].Worker,
 		&w.Name, &w.Reason, &w.Profile, &w.Device, &w.Hardware.Name, &w.Hardware.GPUName} {
 		*s = hostileName
 	}

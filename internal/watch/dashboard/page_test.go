@@ -53,7 +53,8 @@ func TestReportInBrowser(t *testing.T) {
 	openReport(t, page, run)
 	for id, want := range map[string]string{
 		"percent": "75%", "end": "In about 2 min", "learning": "was 5.55 before training", "fleet": "3.1 times as quick as the fastest, pi-0, would be alone. pi-4 stands by",
-		"writings": "ROMEO:\nWhat light", "measures": "Held-out bleu", "loss": "1.813", "speed": "212", "bytes-saved": "19.5 GB", "bytes-saved-note": "40× fewer",
+		"writings": "ROMEO:\nWhat light", "measures": "Held-out bleu", "confusion": "cat\t90\t10\t·\t90%\ndog\t5\t45\t·\t90%\nfox\t·\t·\t·\t–",
+		"loss": "1.813", "speed": "212", "bytes-saved": "19.5 GB", "bytes-saved-note": "40× fewer",
 		"limit-text": run.Limit().Text, "census": "4 working · 1 standby", "workers": "outlast the round", "events": "fell silent",
 	} {
 		expect(t, page, fmt.Sprintf("byId(%q).innerText", id), want)
@@ -79,7 +80,7 @@ func TestReportInBrowser(t *testing.T) {
 
 	openReport(t, page, hostileRun())
 	expect(t, page, `byId("workers").firstChild.textContent`, `</script><img src=x onerror="throw 1">`)
-	for _, id := range []string{"asking", "paths", "writings", "measures"} {
+	for _, id := range []string{"asking", "paths", "writings", "measures", "confusion"} {
 		expect(t, page, fmt.Sprintf("byId(%q).textContent", id), `</script><img src=x`)
 	}
 	expect(t, page, `document.images.length`, "0")

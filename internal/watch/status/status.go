@@ -67,6 +67,9 @@ type Run struct {
 	// Writings are what a language model wrote at its first evaluation and its last few.
 	Writings []Writing `json:"writings,omitempty"`
 
+	// Confusion is nil unless a classifier of a few classes has been evaluated.
+	Confusion *Confusion `json:"confusion,omitempty"`
+
 	// Result is nil until the run has ended with a model.
 	Result *Result `json:"result,omitempty"`
 
@@ -94,6 +97,14 @@ type Writing struct {
 	Step   int64  `json:"step"`
 	Prompt string `json:"prompt"`
 	Text   string `json:"text"`
+}
+
+// A Confusion counts a classifier's answers on held-out samples, with a row for each right class
+// and a column for each answer. The names may hold any characters.
+type Confusion struct {
+	Step    int64     `json:"step"`
+	Classes []string  `json:"classes"`
+	Counts  [][]int64 `json:"counts"`
 }
 
 // Result is what a run has left for its owner.

@@ -49,14 +49,13 @@ type Summary struct {
 }
 
 // A WorkerSummary is what one worker did. BatchSize is the most that it took in one forward
-// pass. BatchInUse and its accumulation are those of its last lease.
+// pass, and its accumulation is that of its last lease.
 type WorkerSummary struct {
 	Name              string `json:"name"`
 	Profile           string `json:"profile"`
 	Samples           int64  `json:"samples"`
 	BatchSize         int    `json:"batch_size"`
 	AccumulationSteps int    `json:"accumulation_steps"`
-	BatchInUse        int    `json:"batch_in_use"`
 }
 
 // Summary describes the run as it is now, whatever is on disk.
@@ -74,7 +73,7 @@ func (r *Run) Summary() Summary {
 		s.FirstEvalLoss = &r.First.Loss
 	}
 	for i, w := range r.Workers {
-		s.Workers[i] = WorkerSummary{w.Name, w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps, w.BatchInUse}
+		s.Workers[i] = WorkerSummary{w.Name, w.Profile, w.Samples, w.BatchSize, w.AccumulationSteps}
 	}
 	return s
 }

@@ -10,6 +10,8 @@ function element(tag, text = "") {
   return node;
 }
 
+const heading = (text, scope) => Object.assign(element("th", text), { scope });
+
 // Leaving an unchanged node alone saves layout, and keeps a selection in it.
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;

@@ -3,7 +3,6 @@ const runColors = ["held", "accent", "upload", "bad", "optimizer", "good", "mute
 
 // fillTable gives each run a column. A row is its name, and a function that gives a run's cell.
 function fillTable(table, runs, rows) {
-  const heading = (text, scope) => Object.assign(element("th", text), { scope });
   table.insertRow().append(element("td"), ...runs.map((run) => heading(run.name, "col")));
   for (const [name, cell] of rows) table.insertRow().append(heading(name, "row"), ...runs.map((run) => element("td", cell(run) || "–")));
 }

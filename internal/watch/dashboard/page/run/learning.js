@@ -38,3 +38,24 @@ function showWritings(run) {
     return item;
   });
 }
+
+function showConfusion({ confusion }) {
+  byId("mistakes").hidden = !confusion;
+  if (!confusion) return;
+  const { step, classes, counts } = confusion, sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+  setText(byId("confusion-note"), `${plural(sum(counts.map(sum)), "held-out sample")}, at step ${count(step)}`);
+  showIfChanged(byId("confusion"), [confusion], () => {
+    const top = element("tr");
+    top.append(element("td"), ...[...classes, "Recall"].map((name) => heading(name, "col")));
+    return [top, ...counts.map((answers, right) => {
+      const row = element("tr"), total = sum(answers);
+      row.append(heading(classes[right], "row"), ...answers.map((n, answer) => {
+        const cell = element("td", n ? count(n) : "·");
+        cell.style.setProperty("--fill", `${total ? 55 * Math.sqrt(n / total) : 0}%`);
+        setTone(cell, answer === right ? "good" : "bad");
+        return cell;
+      }), element("td", total ? shareText(answers[right] / total) : "–"));
+      return row;
+    })];
+  });
+}

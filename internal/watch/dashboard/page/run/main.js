@@ -11,7 +11,8 @@ function show(run = shown) {
   shown = run;
   document.querySelector("main").hidden = false;
   // Drawing reads sizes, so it goes before the text that would force a new layout.
-  const parts = [drawLoss, drawSpeed, drawMeasures, drawHeat, drawRounds, showSummary, showResult, showControls, showAsking, showWritings, showWorkers, showEvents];
+  const parts = [drawLoss, drawSpeed, drawMeasures, drawHeat, drawRounds, showSummary, showResult, showControls, showAsking,
+    showConfusion, showWritings, showWorkers, showEvents];
   for (const part of parts) part(run, live);
   showContact();
 }

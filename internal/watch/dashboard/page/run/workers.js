@@ -31,11 +31,11 @@ function addWorkerControls(redraw) {
     redraw();
   };
   for (const column of workerColumns) {
-    const heading = byId("columns").appendChild(element("th"));
-    heading.appendChild(element("button", column.label)).onclick = () => {
+    const cell = byId("columns").appendChild(heading("", "col"));
+    cell.appendChild(element("button", column.label)).onclick = () => {
       workerOrder = { column, sign: workerOrder?.column === column ? -workerOrder.sign : column.id === "total" ? -1 : 1 };
       for (const other of byId("columns").children) other.ariaSort = null;
-      heading.ariaSort = workerOrder.sign > 0 ? "ascending" : "descending";
+      cell.ariaSort = workerOrder.sign > 0 ? "ascending" : "descending";
       redraw();
     };
   }
