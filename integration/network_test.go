@@ -172,7 +172,7 @@ func TestSnapshotResumesWhereItsLinkFailed(t *testing.T) {
 	router := startProxy(t, h.Addresses[0])
 	router.cutAt.Store(3 * weights)
 	h.join(worker.Config{Name: "second", Coordinator: router.address, Model: newToy(weights)})
-	h.await("both to hold the weights", func(s *status.Run) bool { return s.Count(status.Working) == 2 })
+	h.await("both to hold the weights", func(s *status.Run) bool { return s.Count(status.Idle) == 2 })
 	if got := router.down.Load(); router.cutAt.Load() != 0 || got > 4*weights*11/10 {
 		t.Errorf("a snapshot of %d bytes, cut once, took %d", 4*weights, got)
 	}
