@@ -35,7 +35,8 @@ func barPictures(tb testing.TB, n, side int) string {
 		draw.Draw(m, image.Rectangle{Max: bar}.Add(image.Pt(rng.IntN(size-bar.X), rng.IntN(size-bar.Y))), paint(155), image.Point{}, draw.Src)
 
 		var file strings.Builder
-		name, err := fmt.Sprint(i, ".png"), error(nil)
+		var err error
+		name := fmt.Sprint(i, ".png")
 		if i%3 == 0 {
 			name, err = fmt.Sprint("IMG_", i, ".JPG"), jpeg.Encode(&file, m, nil)
 		} else {

@@ -78,13 +78,13 @@ func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
 }
 
 func (j *Job) score(dir string) (*score.Score, error) {
-	const size = 256
+	size := int64(j.Spec.Format.DecodedBatch(256))
 	folder, err := modeldir.Open(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
-	e, err := j.Spec.NewPredictor(runtime.GOMAXPROCS(0), size)
+	e, err := j.Spec.NewPredictor(runtime.GOMAXPROCS(0), int(size))
 	if err != nil {
 		return nil, err
 	}

@@ -83,6 +83,12 @@ func (f Format) MaxRecord() int {
 	return 0
 }
 
+// DecodedBatch returns how many rows to decode at a time: at most rows, and fewer if they are large pictures.
+func (f Format) DecodedBatch(rows int) int {
+	const features, least = 1 << 22, 16
+	return min(rows, max(features/max(f.Inputs, 1), least))
+}
+
 // Blank makes s a valid sample of full size, for warming an engine.
 func (f Format) Blank(s *engine.Sample) {
 	*s = engine.Sample{}

@@ -20,6 +20,7 @@ func allCores(threads int) int { return cmp.Or(threads, runtime.GOMAXPROCS(0)) }
 // eachBatch decodes a held-out set in order, and calls use with each batch,
 // whose memory is reused.
 func eachBatch(data *dataset.Data, size int, use func(engine.Batch) error) error {
+	size = data.Format.DecodedBatch(size)
 	batch := make(engine.Batch, size)
 	var record []byte
 	for first := int64(0); first < data.Eval.Len(); first += int64(size) {

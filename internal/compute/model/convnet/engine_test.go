@@ -66,6 +66,9 @@ func distance(got, want []float32) float64 {
 }
 
 func TestAgreesWithPyTorch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts PyTorch")
+	}
 	python := testenv.Python(t)
 	sliver := Config{Height: 1, Width: 5, Channels: 1, Std: 100, Filters: []int{80, 16, 16, 16}, Averaged: true, Classes: 2}
 	for name, c := range map[string]Config{"small": small, "photos": photos, "awkward": awkward, "sliver": sliver} {

@@ -22,6 +22,8 @@ x = x.mean((2, 3)) if config.get("averaged") else x.permute(0, 2, 3, 1).flatten(
 for weight, bias in layers[convolutions:-1]:
     x = F.linear(x, weight, bias).relu()
 logits = F.linear(x, *layers[-1])
-loss = F.cross_entropy(logits, torch.tensor(case["labels"]), reduction="sum", label_smoothing=config.get("smoothing", 0))
+loss = F.cross_entropy(
+    logits, torch.tensor(case["labels"]), reduction="sum", label_smoothing=config.get("smoothing", 0)
+)
 loss.backward()
 json.dump({"logits": logits.flatten().tolist(), "loss": loss.item(), "gradient": weights.grad.tolist()}, sys.stdout)
