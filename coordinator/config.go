@@ -57,6 +57,8 @@ type Config struct {
 	Label          string
 	Task, Pack     string
 	Columns        []string
+	PictureSize    int
+	Augment        string
 
 	// At most one of these says how long to train.
 	Steps    int64

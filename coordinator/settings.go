@@ -32,6 +32,7 @@ func (s settings) jobOptions() job.Options {
 		Model: s.Model, Layers: s.Layers, Width: s.Width, Heads: s.Heads, Context: s.Context, Tokenizer: s.Tokenizer,
 		LoRARank: s.LoRARank, LoRAAlpha: s.LoRAAlpha, LoRATargets: s.LoRATargets,
 		Data: s.Data, EvalData: s.EvalData, Text: s.Text, Label: s.Label, Task: s.Task, Columns: s.Columns, Pack: s.Pack,
+		PictureSize: s.PictureSize, Augment: s.Augment,
 		Log: s.Log, Progress: console.Task(s.Terminal, s.Log, "reading the data"),
 	}
 	o.NamesSteps = s.Steps != 0

@@ -61,10 +61,15 @@ func (s *session) accept(w handshake.Welcome, batch int) {
 	w.Name = cmp.Or(w.Name, m.name)
 	w.Timeout = max(w.Timeout, minTimeout)
 	s.welcome = w
+	d := m.device
+	if d.torch && w.Spec.Convnet != nil {
+		s.log.Info().Msg("training on the CPU, since the convnet has only the native engine")
+		d = device{kind: "cpu", threads: d.threads}
+	}
 	s.blueprint = blueprint{config: m.config, seed: w.Seed, demand: demand{
-		spec: w.Spec, device: m.device, batch: batch, feedback: w.Feedback, local: w.LocalSteps, mayRound: w.MayRound, quantize: m.config.QuantizeBase,
+		spec: w.Spec, device: d, batch: batch, feedback: w.Feedback, local: w.LocalSteps, mayRound: w.MayRound, quantize: m.config.QuantizeBase,
 	}}
-	s.pile.Format, s.pile.Compact = w.Spec.Format, !m.device.torch
+	s.pile.Format, s.pile.Compact = w.Spec.Format, !d.torch
 	s.conn.SetTimeout(w.Timeout)
 
 	m.route.arrived(w)

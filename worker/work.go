@@ -57,12 +57,21 @@ func (a assignment) evaluate(ctx context.Context) (outcome, error) {
 func (a assignment) train(ctx context.Context) (outcome, error) {
 	state := a.model.replica.state
 	up := startUpload(ctx, a, func(p replica.Piece) []float32 { return p.Of(state.Gradient) }, state.Buffers)
-	done, err := a.model.compute(ctx, engine.Task{Kind: engine.Train, Batches: a.batches, Seed: a.lease.Seed, Finished: up.queue})
+	done, err := a.model.compute(ctx, engine.Task{Kind: engine.Train, Batches: a.batches, Seed: a.seed(), Finished: up.queue})
 	if err != nil {
 		up.abandon()
 		return done, err
 	}
 	return done, up.finish(done.Untouched)
+}
+
+// seed is the lease's own, but for a convnet the step's. A convnet varies a picture by the seed
+// and the picture's number, and must do so alike however the step was divided.
+func (a assignment) seed() uint64 {
+	if a.model.spec.Convnet != nil {
+		return a.model.seed + uint64(a.lease.Step)*stepSeed
+	}
+	return a.lease.Seed
 }
 
 // compute runs one task in the engine, and takes a loss that is not finite for a failure.

@@ -30,12 +30,14 @@ type jobFlags struct {
 func (j *jobFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&j.Model, "model", "", strings.Join(job.Models(), ", ")+", or a Hugging Face model's folder (default: mlp for a table, else llama-small)")
+	f.StringVar(&j.Model, "model", "", strings.Join(job.Models(), ", ")+", or a Hugging Face model's folder (default: convnet for pictures, mlp for a table, else llama-small)")
 	f.StringVar(&j.Data, "data", "", "a file or folder to train on")
 	f.StringVar(&j.EvalData, "eval-data", "", "held-out data (default: the data's own test split, or a tenth of it)")
 	f.StringVar(&j.Label, "label", "", "a table's label `column`, by name or number (default: found by itself)")
 	f.Var(oneOf(withDefault(&j.Task, "auto"), "auto", "classify", "regress"), "task", "whether a table's label is a class or a quantity")
 	f.StringSliceVar(&j.Columns, "columns", nil, "how to read a table's columns, as `NAME=KIND`; a kind is "+strings.Join(schema.Choices, ", "))
+	f.IntVar(&j.PictureSize, "picture-size", 0, "scale pictures to as many pixels as a square of this `side` has (default: their own size, up to 64)")
+	f.Var(oneOf(withDefault(&j.Augment, "auto"), "auto", "off", "mirror"), "augment", "auto shifts and zooms training pictures a little, and mirror also flips them")
 	f.BoolVar(&j.demo, "demo", false, "train llama-tiny on the text inside this program")
 	f.StringVar(&j.Out, "out", "", "the run's `folder`; given again, the run resumes (default: a new one under runs/)")
 	f.BoolVar(&j.Overwrite, "overwrite", false, "start afresh in an --out that holds a model or another run")
@@ -46,7 +48,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	f.Var((*globalBatch)(&j.GlobalBatch), "global-batch", "samples per step, or fleet for enough to use every starting worker (default: chosen by swarm)")
 	f.Float64Var(&j.LR, "lr", 0, "peak learning rate (default: chosen by swarm)")
 	f.Uint64Var(&j.Seed, "seed", 0, "decides the first weights and each step's samples")
-	f.Var(oneOf(withDefault(&j.Optimizer, "auto"), append([]string{"auto"}, optim.Names()...)...), "optimizer", "auto is muon for a Llama from scratch, unless --lr is given, and otherwise adamw")
+	f.Var(oneOf(withDefault(&j.Optimizer, "auto"), append([]string{"auto"}, optim.Names()...)...), "optimizer", "auto is muon for a Llama from scratch and the convnet, unless --lr is given, and otherwise adamw")
 	f.Var((*localSteps)(&j.LocalSteps), "local-steps", "optimizer steps on each worker between rounds; 1 is synchronous")
 	f.Var(oneOf(withDefault(&j.Precision, "auto"), "auto", "float32"), "precision", "auto lets a CPU train in 16-bit integers where that is faster, unless --compress is none or --schedule is even")
 	f.Var(oneOf(withDefault(&j.Schedule, "balanced"), "balanced", "profile", "even"), "schedule", "shares by measured speed, by the profile table, or equal and repeatable")
@@ -76,7 +78,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 
 // config returns the run that the flags describe.
 func (j *jobFlags) config(cmd *cobra.Command) (coordinator.Config, error) {
-	err := refuseZero(cmd, "steps", "epochs", "duration", "lr", "context", "layers", "width", "heads", "lora-alpha",
+	err := refuseZero(cmd, "steps", "epochs", "duration", "lr", "context", "layers", "width", "heads", "picture-size", "lora-alpha",
 		"topk-ratio", "qsgd-bits", "eval-samples", "min-workers", "max-workers", "workers", "threads", "batch-size", "max-memory")
 	c := j.Config
 	if cmd.Flags().Changed("error-feedback") {

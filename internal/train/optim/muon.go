@@ -15,6 +15,9 @@ const (
 
 	// What Muon leaves to AdamW moves at these multiples of the learning rate.
 	tableRate, vectorRate = 2.0, 6.0
+
+	// At vectorRate, a convolution's bias soon shuts its ReLU for every picture.
+	convolutionBiasRate = 0.6
 )
 
 // muon moves hidden matrices along their orthogonalised momentum, and the rest by AdamW.
@@ -24,6 +27,9 @@ func (o *Optimizer) muon(u update) {
 		boost := tableRate
 		if len(o.layout[u.tensor].Shape) < 2 {
 			boost = vectorRate
+			if u.tensor > 0 && len(o.layout[u.tensor-1].Shape) > 2 {
+				boost = convolutionBiasRate
+			}
 		}
 		o.adam(u, boost, cmp.Or(u.Momentum, muonMomentum), 0.95)
 	case u.start == span.Start:

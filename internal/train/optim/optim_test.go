@@ -129,3 +129,15 @@ func TestAverageIsNesterovsStep(t *testing.T) {
 		}
 	}
 }
+
+func TestMuonMovesAConvolutionsBiasSlowly(t *testing.T) {
+	var layout engine.Layout
+	for _, shape := range [][]int{{1, 1, 1, 1}, {1}, {1, 1}, {1}} {
+		layout = append(layout, engine.Tensor{Shape: shape, DType: engine.F32, Role: engine.Trained})
+	}
+	step := Step{Rate: 0.01, Scale: 1, Weights: make([]float32, 4), Gradient: []float32{1, 1, 1, 1}}
+	New(Muon, layout, 1).ApplyAll(step, nil)
+	if ratio := step.Weights[3] / step.Weights[1]; !(9.9 < ratio && ratio < 10.1) {
+		t.Errorf("a linear layer's bias moves %v times as far, want 10", ratio)
+	}
+}
