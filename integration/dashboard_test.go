@@ -128,6 +128,22 @@ func TestHiddenTabHasTheEndOnItsReturn(t *testing.T) {
 	}
 }
 
+func TestHostileClassNamesAndWritingsStayText(t *testing.T) {
+	page := browsertest.Start(t)
+	const hostile = "</script><img src=x onerror=alert(1)>"
+	table := "size,kind\n"
+	for i := range 200 {
+		table += fmt.Sprintf("%d.5,%s\n", i%2*100+i%17, []string{hostile, "plain"}[i%2])
+	}
+	s := local(t, "--data", tempFileWith(t, "things.csv", table), "--label", "kind", "--steps", "100")
+	page.Open("file://" + filepath.Join(s.Out, rundir.Report))
+	page.Wait(fmt.Sprintf(`byId("confusion").rows[1].innerText == %q && byId("measures").innerText.includes("100.0%%") && !document.images.length`, hostile+"\t10\t·\t100%"))
+
+	s = local(t, openJob(t, "--data", tempFileWith(t, "page.txt", strings.Repeat(hostile+"\n", 200)), "--context", "64", "--steps", "150")...)
+	page.Open("file://" + filepath.Join(s.Out, rundir.Report))
+	page.Wait(`byId("writings").innerText.includes("<img src=x") && !document.images.length`)
+}
+
 func TestOldLinkSaysThatItIsOutOfDate(t *testing.T) {
 	page := browsertest.Start(t)
 	address := freeAddress(t)

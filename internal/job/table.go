@@ -69,32 +69,53 @@ func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
 	if !j.Spec.HasLabels() {
 		return
 	}
-	s, err := j.score(dir)
+	s, err := j.score(context.Background(), j.Eval.Len(), runtime.GOMAXPROCS(0), func(weights []float32) error {
+		folder, err := modeldir.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer folder.Close()
+		return folder.Load(weights)
+	})
 	if err != nil {
 		log.Warn().Msgf("the model is saved, but cannot be scored here: %v", err)
 		return
 	}
-	fmt.Fprintf(w, "\nOn the %d held-out %ss:\n%v\n", s.Rows, s.Noun, s)
+	fmt.Fprintf(w, "\nOn the %d held-out %ss, %s has:\n%v\n", s.Rows, s.Noun, dir, s)
 }
 
-func (j *Job) score(dir string) (*score.Score, error) {
-	size := int64(j.Spec.Format.DecodedBatch(256))
-	folder, err := modeldir.Open(dir)
+// Confuses reports whether the job is a classifier with few enough classes for a confusion matrix.
+func (j *Job) Confuses() bool {
+	return j.Spec.HasLabels() && j.Eval != nil && len(j.data.Classes) > 0 && len(j.data.Classes) <= score.MaxMatrix
+}
+
+// Confusion counts the answers that the model with those weights gives to the first held-out
+// samples. If ctx ends, it returns what it has so far.
+func (j *Job) Confusion(ctx context.Context, weights []float32, samples int64) (classes []string, counts [][]int64, err error) {
+	s, err := j.score(ctx, samples, 1, func(own []float32) error {
+		copy(own, weights)
+		return nil
+	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	defer folder.Close()
-	e, err := j.Spec.NewPredictor(runtime.GOMAXPROCS(0), int(size))
+	return j.data.Classes, s.Confusion(), nil
+}
+
+// score scores the weights that load gives on the first held-out samples, and on at least one batch.
+func (j *Job) score(ctx context.Context, samples int64, threads int, load func(weights []float32) error) (*score.Score, error) {
+	size := int64(j.Spec.Format.DecodedBatch(256))
+	e, err := j.Spec.NewPredictor(threads, int(size))
 	if err != nil {
 		return nil, err
 	}
 	defer e.Close()
-	err = folder.Load(e.State().Weights)
+	err = load(e.State().Weights)
 	s, batch := score.New(j.data.Classes), make(engine.Batch, size)
 	s.Noun = j.data.Baseline.Noun
 	var record []byte
-	for first := int64(0); first < j.Eval.Len() && err == nil; first += size {
-		batch = batch[:min(size, j.Eval.Len()-first)]
+	for first := int64(0); first < samples && err == nil && (first == 0 || ctx.Err() == nil); first += size {
+		batch = batch[:min(size, samples-first)]
 		for i := 0; i < len(batch) && err == nil; i++ {
 			record, err = j.Eval.Append(record[:0], first+int64(i))
 			if err == nil {

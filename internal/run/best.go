@@ -25,8 +25,8 @@ type best struct {
 	exportAt             time.Duration // the earliest for the next
 }
 
-func (b *best) turnedUp(loss float64) bool {
-	return b.Best != nil && status.TurnedUp(loss, b.Loss)
+func (b *best) turnedUp(e status.Evaluation) bool {
+	return b.Best != nil && e.ClearlyWorse(b.Evaluation)
 }
 
 // restoreBest takes up the best that is on disk. It may be of a later step than the run resumes from.
@@ -56,7 +56,7 @@ func (r *Run) judge(e status.Evaluation) {
 		r.config.Store.SaveBest(*b.Best, r.model.Sections()[:store.ModelSections], func() { r.post(modelRead{}) })
 	case e.Step > b.Step:
 		b.misses++
-		if b.turnedUp(e.Loss) && !b.warned {
+		if b.turnedUp(e) && !b.warned {
 			b.warned = true
 			r.journal.warnf("the held-out loss has turned upward, from %.4f at step %d to %.4f; the model may be learning its training data by heart. Step %[2]d is kept as the best, and --patience ends a run like this early",
 				b.Loss, b.Step, e.Loss)
@@ -113,7 +113,7 @@ func (r *Run) overfitting() string {
 	case b.Best == nil:
 	case first != nil && b.Loss >= first.Loss && r.config.Job.Spec.Base != "":
 		return fmt.Sprintf("its held-out loss was never lower than before training, when it was %.4f", first.Loss)
-	case last.Step > b.Step && b.turnedUp(last.Loss):
+	case last.Step > b.Step && b.turnedUp(last):
 		return fmt.Sprintf("its held-out loss rose from %.4f at step %d to %.4f, so use the best model and not the last", b.Loss, b.Step, last.Loss)
 	}
 	return ""

@@ -71,7 +71,7 @@ func (r *Run) evaluate() bool {
 			r.post(evaluatedHere{t, err})
 		})
 	}
-	r.write()
+	r.try()
 	return true
 }
 
@@ -90,7 +90,8 @@ func (r *Run) evaluatedHere(e evaluatedHere) {
 
 // evaluated records an evaluation of the present step.
 func (r *Run) evaluated(t totals) {
-	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), RMSE: r.config.Job.RMSE(t.meanLoss()), Metrics: t.metrics.Means(), Elapsed: r.history.Elapsed}
+	e := status.Evaluation{Step: r.model.Step, Loss: t.meanLoss(), RMSE: r.config.Job.RMSE(t.meanLoss()), Metrics: t.metrics.Means(),
+		Noise: status.Noise(t.terms), Elapsed: r.history.Elapsed}
 	if t.classified > 0 {
 		e.Accuracy = new(float64(t.correct) / float64(t.classified))
 	}

@@ -36,10 +36,11 @@ type (
 		err error
 	}
 
-	// written says that a writing has ended, and has let go of the model.
-	written struct {
-		status.Writing
-		err error
+	// tried says that a trial of the model has ended, and has let go of it.
+	tried struct {
+		writing   *status.Writing
+		confusion *status.Confusion
+		err       error
 	}
 
 	// bestExported says that an attempt to write the best model has ended.
@@ -64,7 +65,7 @@ func (modelRead) event()       {}
 func (snapshotTaken) event()   {}
 func (evaluatedHere) event()   {}
 func (checkpointEnded) event() {}
-func (written) event()         {}
+func (tried) event()           {}
 func (bestExported) event()    {}
 func (resultEnded) event()     {}
 func (copyWanted) event()      {}
@@ -100,8 +101,8 @@ func (r *Run) handle(e event) {
 		r.evaluatedHere(e)
 	case checkpointEnded:
 		r.checkpointEnded(e)
-	case written:
-		r.written(e)
+	case tried:
+		r.tried(e)
 	case bestExported:
 		r.bestExported(e)
 	case resultEnded:

@@ -110,7 +110,7 @@ func (r *Run) next() bool {
 	case open != nil && open.covered:
 		// An update must wait for the model's readers, and no new one may get ahead of it.
 		if r.model.readers > 0 {
-			r.writer.hurry()
+			r.trials.hurry(trialGrace)
 			return false
 		}
 		r.step(r.rounds.finish())
@@ -118,8 +118,8 @@ func (r *Run) next() bool {
 		r.takeSnapshot()
 	case open != nil || r.phase.over() || r.evaluation.here:
 		return false
-	case r.writer.cancel != nil && !r.evaluation.due && (r.phase == stopping || r.complete()):
-		r.writer.hurry()
+	case r.trials.cancel != nil && !r.evaluation.due && (r.phase == stopping || r.complete()):
+		r.trials.hurry(lastTrialGrace)
 		return false
 	case r.phase == stopping && !r.evaluation.due:
 		r.end(r.ending)

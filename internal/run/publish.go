@@ -35,7 +35,7 @@ func (r *Run) describe() *status.Run {
 		Step: g.Step, Steps: g.Steps, Samples: g.Samples, Loss: g.Loss, LearningRate: g.Rate,
 		SamplesPerSecond: h.speed, TrainSeconds: g.TrainSeconds, SecondsLeft: cmp.Or(r.countdown.left, r.trainingLeft()),
 		Traffic: j.traffic, Counts: maps.Clone(j.counts), Events: j.events, Workers: r.fleet.describe(),
-		Curve: h.Curve, Evaluations: h.Evaluations, Rounds: h.recent, Writings: r.writer.shown, Warnings: r.warnings(),
+		Curve: h.Curve, Evaluations: h.Evaluations, Rounds: h.recent, Writings: r.trials.shown, Confusion: r.trials.confusion, Warnings: r.warnings(),
 	}
 	s.State, s.Reason = r.state()
 	s.Speedup = r.speedup(s.Workers)
@@ -92,7 +92,12 @@ func (r *Run) result() *status.Result {
 	if best := s.ExportedBest(); best != nil && r.best.Best != nil && best.Run == r.plan.ID && best.Step == r.best.Step {
 		result.Best = s.Path(rundir.Best)
 	}
-	result.Next = r.config.Job.Use(cmp.Or(result.Best, result.Model))
+	// Among a few held-out rows or pictures, the lowest loss is often luck, and the last model does better on new ones.
+	result.Use = cmp.Or(result.Best, result.Model)
+	if last := r.history.lastEvaluation(); r.config.Job.Spec.HasLabels() && last.Step == r.progress.Step && !r.best.turnedUp(last) {
+		result.Use = result.Model
+	}
+	result.Next = r.config.Job.Use(result.Use)
 	return result
 }
 

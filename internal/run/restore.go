@@ -157,7 +157,7 @@ func (r *Run) resume(c *checkpoint.Checkpoint, latest *recipe.Plan) error {
 	r.history.first, r.best.misses = s.FirstEval, s.Misses
 	r.history.Elapsed = status.Elapsed{Seconds: r.progress.TrainSeconds, Samples: r.progress.Samples}
 	r.restoreBest()
-	r.config.Store.ReplayWritings(step, r.writer.show)
+	r.config.Store.ReplayWritings(step, r.trials.show)
 	e := &r.evaluation
 	e.lastTried, e.lastFailed = max(r.history.lastEvaluation().Step, s.FailedEval), s.FailedEval
 	e.due = r.plan.Reached(r.progress, r.model.epoch()) && r.evalSamples() > 0 && e.lastTried != step

@@ -11,7 +11,7 @@
 //	shaper   shape.go     the batch and the local steps of the next round
 //	health   health.go    whether the loss is sound
 //	best     best.go      the weights of the lowest held-out loss
-//	writer   writing.go   what a language model writes as it learns
+//	trials   trial.go     what the model writes or confuses as it learns
 //	saver    save.go      when to take a checkpoint
 //	history  history.go   what watchers are shown, with journal.go, outlook.go and recall.go
 //
@@ -110,7 +110,7 @@ type Run struct {
 	health     health
 	evaluation evaluation
 	best       best
-	writer     writer
+	trials     trials
 	saver      saver
 	history    history
 	countdown  countdown
@@ -129,7 +129,7 @@ func Open(c Config) (*Run, error) {
 		Uploads: spool.NewPool(c.Store.Path(rundir.Spool), spoolBudget), Now: r.clock.Now, Volunteers: c.Volunteers,
 		Inbox: make(chan peer.Message, queuedEvents), Done: r.done,
 	}
-	r.writer.lastStep = -1
+	r.trials.lastStep = -1
 	incarnation := rand.Uint64()
 	r.rounds = newRounds(r.fleet, c.Job.Spec, incarnation)
 	c.Store.Failed = func(err error) { r.offer(writeFailed{err}) }
@@ -231,7 +231,7 @@ func (r *Run) checkSpools() {
 // Halt stops taking messages, so that the links that post them can end.
 func (r *Run) Halt() {
 	close(r.done)
-	r.writer.hurry()
+	r.trials.hurry(0)
 	for _, m := range r.fleet.members {
 		m.Close(peer.ErrLeft)
 	}

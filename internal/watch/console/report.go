@@ -90,6 +90,9 @@ func reportResult(w io.Writer, run *status.Run) {
 		}
 		fmt.Fprintf(w, "The best model is in %s. It is that of step %d, with a held-out loss of %.4f%s.\n", run.Result.Best, run.Best.Step, run.Best.Loss, before)
 	}
+	if run.Result.Best != "" && run.Result.Use != run.Result.Best && run.Best.Step != run.Step {
+		fmt.Fprintln(w, "That lead may be luck on this held-out data, so use the last model.")
+	}
 	if len(run.Result.Next) > 0 {
 		fmt.Fprintf(w, "To use it:\n\n  %s\n\n", strings.Join(run.Result.Next, "\n  "))
 	}

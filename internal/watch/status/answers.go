@@ -10,12 +10,23 @@ import (
 	"unicode/utf8"
 )
 
-// upturn is how far above its best the held-out loss must be to count as rising, as a share of
-// that best. Less may be noise.
-const upturn = 0.02
+// leastNoise is the share of a loss by which another must differ to count, however much data both have.
+const leastNoise = 0.02
 
-// TurnedUp reports whether a held-out loss is clearly above the best.
-func TurnedUp(loss, best float64) bool { return loss > best+upturn*math.Abs(best) }
+// Noise returns that share for a mean over so many scored tokens or samples. It is about two
+// standard errors, if a sample's loss varies by as much as its mean.
+func Noise(terms float64) float64 { return max(leastNoise, 2/math.Sqrt(max(terms, 1))) }
+
+// ClearlyWorse reports whether e's loss is above that of best by more than noise. A classifier
+// that has only grown surer of itself, and is right as often, is no worse.
+func (e Evaluation) ClearlyWorse(best Evaluation) bool {
+	asAccurate := e.Accuracy != nil && best.Accuracy != nil && *e.Accuracy >= *best.Accuracy
+	return above(e.Loss, best.Loss, best.Noise) && !asAccurate
+}
+
+func above(loss, other, noise float64) bool {
+	return loss > other+max(noise, leastNoise)*math.Abs(other)
+}
 
 // Answers are what a person asks of a run first, in plain words. [Limit] says what would make it faster.
 type Answers struct {
@@ -41,7 +52,7 @@ func (r *Run) learning() Answer {
 		return Answer{"With a warning", sentence(strings.Join(r.Warnings, "; and ")), "warn"}
 	case !evaluated:
 		return r.learningByTrainingLoss()
-	case r.Best != nil && TurnedUp(last.Loss, r.Best.Loss):
+	case r.Best != nil && last.ClearlyWorse(*r.Best):
 		return Answer{"Not any more", fmt.Sprintf("Its loss on data that it has not trained on has risen from %s at step %d to %s. The weights of step %[2]d are kept as the best.",
 			lossText(r.Best.Loss), r.Best.Step, lossText(last.Loss)), "warn"}
 	}
@@ -57,7 +68,7 @@ func (r *Run) learning() Answer {
 	switch {
 	case from.Step == last.Step:
 		return r.learningByTrainingLoss()
-	case !TurnedUp(from.Loss, last.Loss):
+	case !above(from.Loss, last.Loss, leastNoise):
 		return Answer{pick(r.State.Final(), "Hardly", "Not yet"), text, "warn"}
 	}
 	return Answer{"Yes", text, "good"}
@@ -75,7 +86,7 @@ func (r *Run) learningByTrainingLoss() Answer {
 		first, last = first+r.Curve[i].Loss/float64(n), last+r.Curve[len(r.Curve)-1-i].Loss/float64(n)
 	}
 	text := fmt.Sprintf("Its training loss has gone from %s to %s. Only data that it has not trained on can confirm that.", lossText(first), lossText(last))
-	if TurnedUp(first, last) {
+	if above(first, last, leastNoise) {
 		return Answer{"It seems so", text, "good"}
 	}
 	return Answer{"Not yet", text, "warn"}

@@ -20,6 +20,9 @@ func TestIsItLearning(t *testing.T) {
 		}
 		return r
 	}
+	noisy, surer := evaluated(Training, 5, 2, 2.5), evaluated(Training, 5, 2, 2.5)
+	noisy.Best.Noise = Noise(36)
+	surer.Best.Accuracy, surer.Evaluations[1].Accuracy = new(0.9), new(0.91)
 	for _, c := range []struct {
 		run  *Run
 		want string
@@ -31,6 +34,8 @@ func TestIsItLearning(t *testing.T) {
 		{evaluated(Training, 5, 2, 2.02), "Yes"},
 		{evaluated(Training, -1, -2), "Yes"},
 		{evaluated(Training, 5, 2, 2.5), "Not any more"},
+		{noisy, "Yes"},
+		{surer, "Yes"},
 		{evaluated(Training, 5, 6), "Not yet"},
 		{evaluated(Finished, 5, 4.99), "Hardly"},
 		{&Run{State: Finished, Curve: falling, Warnings: []string{"it guesses"}}, "With a warning"},

@@ -111,8 +111,9 @@ type Confusion struct {
 type Result struct {
 	Model  string   `json:"model"`          // the last model's folder
 	Best   string   `json:"best,omitempty"` // the best model's, if it was written
+	Use    string   `json:"use"`            // the one of the two to use
 	Report string   `json:"report"`
-	Next   []string `json:"next,omitempty"` // commands that use the better of the two
+	Next   []string `json:"next,omitempty"` // commands that use it
 }
 
 // Traffic counts bytes on workers' links over the whole run.
@@ -221,6 +222,8 @@ type Evaluation struct {
 	Accuracy *float64 `json:"accuracy,omitempty"` // classifiers only
 	RMSE     *float64 `json:"rmse,omitempty"`     // regressions only, in the label's unit
 	Elapsed
+
+	Noise float64 `json:"noise,omitempty"` // see [Noise]; 0 if it is not known
 
 	Metrics map[string]float64 `json:"metrics,omitempty"` // a script's own, each a mean over the samples
 }
