@@ -150,11 +150,11 @@ func (p *player) conclude(ctx context.Context, state status.State) (Summary, err
 
 func (p *player) report(outcome run.Outcome, err error) {
 	if p.Output != nil && err == nil {
+		console.Report(p.Output, outcome.Status)
 		if s := outcome.Status; s.Result != nil && s.ModelStep == s.Step {
 			p.job.Report(p.Output, s.Result.Use, p.Log)
 		}
 		console.Closing(p.Output, outcome.Status)
-		console.Report(p.Output, outcome.Status)
 		if outcome.Repeated {
 			fmt.Fprint(p.Output, repeatedAdvice)
 		}

@@ -73,7 +73,7 @@ func TestRunThatOverfitsKeepsItsBestThroughAKill(t *testing.T) {
 	r.startWorker("worker")
 	said, best := r.succeeds(), filepath.Join(out, rundir.Best)
 	s := wantBest(t, out, heldOut)
-	if !strings.Contains(said, "The best model is in "+best) || !strings.Contains(said, "swarm generate --model "+best) || len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0], "use the best") {
+	if !strings.Contains(said, "The best model is in "+best) || !strings.HasSuffix(said, "swarm generate --model "+best+` --prompt "Once"`+"\n\n") || len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0], "use the best") {
 		t.Errorf("the warnings are %q, and the run says\n%s", s.Warnings, said)
 	}
 }

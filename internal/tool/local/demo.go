@@ -31,7 +31,7 @@ var Players = []Player{{"pi3", "rpi3", 4}, {"pi4", "rpi4-4g", 2}, {"laptop", "la
 
 // FirstRun makes c the job of swarm local with no data, as far as c leaves that open.
 func FirstRun(c *coordinator.Config) {
-	const steps, batch, localSteps = 500, 28, 10
+	const steps, batch, localSteps = 420, 28, 10
 	c.Text = demoText
 	if c.Model != "" {
 		return
