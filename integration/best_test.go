@@ -119,6 +119,8 @@ func TestOverwritingReplacesTheBest(t *testing.T) {
 			t.Errorf("after %d steps, the best is not the last: %+v", steps, s)
 		}
 	}
+	again := coordinator.Config{Model: filepath.Join(job.Out, rundir.Best), Text: job.Text, Out: job.Out, Overwrite: true}
+	wantError(t, host(t, again).wait(), "would overwrite --model")
 }
 
 // A measuringToy gives each held-out sample's number as a metric.

@@ -67,6 +67,9 @@ func invite(w io.Writer, i coordinator.Invitation, c coordinator.Config) {
 	if i.Discoverable && len(i.Links) > 0 && !c.Insecure && c.Follow == "" {
 		fmt.Fprintf(w, "On this network the address can be left out. Plain \"swarm worker\" works too: it asks to join, and you let it in with\n\n  swarm approve CODE%s --token-file %s\n\n",
 			httpFlag(i), filepath.Join(i.Out, rundir.JoinToken))
+		if c.Identity == "" {
+			fmt.Fprintln(w, "Approvals last for this run only, unless the coordinator is given --identity FILE.")
+		}
 		fmt.Fprintf(w, "This coordinator's key, for a worker's --coordinator-key, is %s.\n", i.Key)
 	}
 	showRun(w, i)

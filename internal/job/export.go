@@ -21,9 +21,11 @@ func (j *Job) CheckOut(out string) error {
 		return nil
 	}
 	base, errBase := os.Stat(j.folder.Dir)
-	result, errResult := os.Stat(filepath.Join(out, rundir.Model))
-	if errBase == nil && errResult == nil && os.SameFile(base, result) {
-		return optionErrorf("a run in %s would overwrite --model %s; choose another --out", out, j.folder.Dir)
+	for _, name := range []string{rundir.Model, rundir.Best} {
+		result, errResult := os.Stat(filepath.Join(out, name))
+		if errBase == nil && errResult == nil && os.SameFile(base, result) {
+			return optionErrorf("a run in %s would overwrite --model %s; choose another --out", out, j.folder.Dir)
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,17 +45,19 @@ func (s *Store) AppendWriting(w status.Writing) {
 }
 
 func (s *Store) appendWriting(w status.Writing) error {
-	line, err := json.Marshal(w)
-	if err != nil {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false) // People read this file, and chats are full of angle brackets.
+	if err := encoder.Encode(w); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(s.Path(rundir.Samples), os.O_WRONLY|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(append(line, '\n'), s.writingsSize)
+	_, err = file.WriteAt(line.Bytes(), s.writingsSize)
 	if err == nil {
-		s.writingsSize += int64(len(line)) + 1
+		s.writingsSize += int64(line.Len())
 	}
 	return errors.Join(err, file.Truncate(s.writingsSize), file.Close())
 }
