@@ -39,11 +39,7 @@ func TestDecoderFindsTheEnginesLoss(t *testing.T) {
 }
 
 func TestDecoderWithAdaptersAgreesWithTheMergedModel(t *testing.T) {
-	tried := 0
-	for name, c := range variants() {
-		if c.LoRA == nil {
-			continue
-		}
+	for name, c := range map[string]Config{"all": awkward.withLoRA(engine.BF16, Projections()...), "one": awkward.withLoRA(engine.BF16, "v_proj")} {
 		f := newFixture(c)
 		layout := c.Layout()
 		frozen, _ := nn.Packed(layout, f.frozen)
@@ -59,10 +55,6 @@ func TestDecoderWithAdaptersAgreesWithTheMergedModel(t *testing.T) {
 		}
 		tokens := f.batch[0].Tokens[1:]
 		expectClose(t, name, feed(t, d, tokens...), feed(t, f.decoder(t, DecoderOptions{}), tokens...), 1e-5)
-		tried++
-	}
-	if tried == 0 {
-		t.Error("no variant has adapters")
 	}
 }
 
