@@ -52,7 +52,7 @@ fuzz:
 
 # Two runs side by side, with a fault every few seconds. Linux only.
 soak:
-	go test -run Soak -v -count 1 -timeout 0 ./integration -soak $(SOAK_TIME)
+	go test -run Soak -v -count 1 -parallel 3 -timeout 0 ./integration -soak $(SOAK_TIME)
 
 # Paired runs beside PyTorch or the last release. docs/performance.md says what they need.
 bench:
