@@ -92,6 +92,9 @@ func (s *Store) ExportBest(run string, e Exporter, done func()) {
 }
 
 func (s *Store) exportBest(run string, e Exporter) error {
+	if _, err := os.Stat(s.bestWeightsPath()); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
 	err := checkpoint.Map(s.bestWeightsPath(), func(state json.RawMessage, sections [][]byte) error {
 		var best Best
 		if err := json.Unmarshal(state, &best); err != nil {
@@ -115,7 +118,7 @@ func (s *Store) exportBest(run string, e Exporter) error {
 		s.exportedBest.Store(&best)
 		return atomicfile.WriteBytes(s.Path(rundir.Best, bestLabel), 0o644, rundir.JSON(best))
 	})
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err != nil {
 		return fmt.Errorf("cannot write the best model: %w", s.explain(err, e.Bytes))
 	}
 	return nil

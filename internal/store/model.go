@@ -42,8 +42,10 @@ func (s *Store) SaveResult(r Result, done func(error)) {
 // saveBestResult brings the best model up to date. The run has its result even if that fails.
 func (s *Store) saveBestResult(r Result) error {
 	err := s.removeOthersBest(s.record.run)
-	if kept := s.ReadBest(s.record.run); r.Best != nil && (kept == nil || !kept.is(*r.Best)) { // The disk was full.
-		err = errors.Join(err, s.writeBest(*r.Best, r.Sections[:ModelSections], func() {}))
+	if r.Best != nil {
+		if kept := s.ReadBest(s.record.run); kept == nil || !kept.is(*r.Best) { // The disk was full.
+			err = errors.Join(err, s.writeBest(*r.Best, r.Sections[:ModelSections], func() {}))
+		}
 	}
 	return errors.Join(err, s.exportBest(s.record.run, r.Exporter))
 }
