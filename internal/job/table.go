@@ -110,21 +110,17 @@ func (j *Job) score(ctx context.Context, samples int64, threads int, load func(w
 		return nil, err
 	}
 	defer e.Close()
-	err = load(e.State().Weights)
+	if err := load(e.State().Weights); err != nil {
+		return nil, err
+	}
 	s, batch := score.New(j.data.Classes), make(engine.Batch, size)
 	s.Noun = j.data.Baseline.Noun
-	var record []byte
-	for first := int64(0); first < samples && err == nil && (first == 0 || ctx.Err() == nil); first += size {
+	for first := int64(0); first < samples && (first == 0 || ctx.Err() == nil); first += size {
 		batch = batch[:min(size, samples-first)]
-		for i := 0; i < len(batch) && err == nil; i++ {
-			record, err = j.Eval.Append(record[:0], first+int64(i))
-			if err == nil {
-				err = j.Spec.Format.Decode(&batch[i], record)
-			}
+		if err := dataset.ReadBatch(batch, j.Eval, j.Spec.Format, func(i int) int64 { return first + int64(i) }); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			s.AddBatch(batch, e.Logits(batch))
-		}
+		s.AddBatch(batch, e.Logits(batch))
 	}
-	return s, err
+	return s, nil
 }

@@ -62,14 +62,8 @@ func (j *Job) fitDefaults(ctx context.Context, o Options) error {
 		return nil
 	}
 	t.rows = make(engine.Batch, j.Train.Len())
-	for i := range t.rows {
-		record, err := j.Train.Append(nil, j.Train.Draw(0, int64(i)))
-		if err == nil {
-			err = j.Spec.Format.Decode(&t.rows[i], record)
-		}
-		if err != nil {
-			return err
-		}
+	if err := dataset.ReadBatch(t.rows, j.Train, j.Spec.Format, func(i int) int64 { return j.Train.Draw(0, int64(i)) }); err != nil {
+		return err
 	}
 	epochs, err := t.bestEpochs(ctx)
 	d.Steps = int64(t.steps(epochs, len(t.rows)))

@@ -144,7 +144,7 @@ func evaluateNatively(spec modelspec.Spec, weights []float32, set dataset.Set, s
 	defer e.Close()
 	copy(e.State().Weights, weights)
 
-	batch, record := make(engine.Batch, size), []byte(nil)
+	batch := make(engine.Batch, size)
 	for at := int64(0); at < samples; at += size {
 		select {
 		case <-done:
@@ -152,14 +152,8 @@ func evaluateNatively(spec modelspec.Spec, weights []float32, set dataset.Set, s
 		default:
 		}
 		batch = batch[:min(size, samples-at)]
-		for i := range batch {
-			record, err = set.Append(record[:0], set.Draw(0, at+int64(i)))
-			if err == nil {
-				err = spec.Format.Decode(&batch[i], record)
-			}
-			if err != nil {
-				return t, err
-			}
+		if err := dataset.ReadBatch(batch, set, spec.Format, func(i int) int64 { return set.Draw(0, at+int64(i)) }); err != nil {
+			return t, err
 		}
 		res, err := e.Run(context.Background(), engine.Task{Kind: engine.Evaluate, Batches: []engine.Batch{batch}, Version: 1})
 		if err != nil {

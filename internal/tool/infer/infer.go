@@ -22,19 +22,10 @@ func allCores(threads int) int { return cmp.Or(threads, runtime.GOMAXPROCS(0)) }
 func eachBatch(data *dataset.Data, size int, use func(engine.Batch) error) error {
 	size = data.Format.DecodedBatch(size)
 	batch := make(engine.Batch, size)
-	var record []byte
 	for first := int64(0); first < data.Eval.Len(); first += int64(size) {
 		batch = batch[:min(int64(size), data.Eval.Len()-first)]
-		for i := range batch {
-			var err error
-			batch[i].Number = first + int64(i)
-			record, err = data.Eval.Append(record[:0], batch[i].Number)
-			if err != nil {
-				return err
-			}
-			if err := data.Format.Decode(&batch[i], record); err != nil {
-				return err
-			}
+		if err := dataset.ReadBatch(batch, data.Eval, data.Format, func(i int) int64 { return first + int64(i) }); err != nil {
+			return err
 		}
 		if err := use(batch); err != nil {
 			return err

@@ -136,15 +136,11 @@ func (p *planner) surveyData(train, eval dataset.Set) error {
 	}
 
 	batch, tokens := make(engine.Batch, n), 0
-	for i := range batch {
-		record, err := train.Append(nil, number(i))
-		if err == nil {
-			err = w.spec.Format.Decode(&batch[i], record)
-		}
-		if err != nil {
-			return err
-		}
-		tokens += len(batch[i].Tokens)
+	if err := dataset.ReadBatch(batch, train, w.spec.Format, number); err != nil {
+		return err
+	}
+	for _, s := range batch {
+		tokens += len(s.Tokens)
 	}
 	fromMean := func(s engine.Sample) int { return max(n*len(s.Tokens)-tokens, tokens-n*len(s.Tokens)) }
 	w.typical = slices.MinFunc(batch, func(a, b engine.Sample) int { return cmp.Compare(fromMean(a), fromMean(b)) })
