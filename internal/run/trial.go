@@ -30,6 +30,7 @@ type trials struct {
 	hurried  bool
 	lastStep int64 // of the latest that was begun, or -1
 	off      bool  // One has failed, and so would the next.
+	fits     bool  // This machine was seen to have the memory for one.
 
 	shown   []status.Writing // It is only appended to or replaced, so statuses can share it.
 	unsaved []status.Writing // They wait for the folder to be claimed.
@@ -59,12 +60,13 @@ func (r *Run) try() {
 	if w.off || w.lastStep == m.Step || !job.Writes() && !job.Confuses() {
 		return
 	}
-	if frozen := int64(m.Layout.Len(engine.Frozen)); frozen > 0 && w.lastStep < 0 {
+	if frozen := int64(m.Layout.Len(engine.Frozen)); frozen > 0 && !w.fits {
 		if free := profile.ReadLoad(context.Background(), "").FreeBytes; free > 0 && frozen > free/2 {
 			w.off = true
 			r.journal.notef("this machine has too little memory to run the model itself, so it shows nothing that the model writes")
 			return
 		}
+		w.fits = true
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	w.cancel, w.hurried, w.lastStep = cancel, false, m.Step
