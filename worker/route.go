@@ -37,7 +37,7 @@ func newRoute(c Config, hint string) *route {
 	return &route{named: c.Coordinator, discovery: c.Discovery != discovery.Off, last: hint}
 }
 
-// arrived notes that the worker has joined a run at the address that it last dialled.
+// arrived notes the run that the worker has joined, and the highest epoch that it has seen of it.
 func (r *route) arrived(w handshake.Welcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

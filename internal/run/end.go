@@ -241,7 +241,7 @@ func (r *Run) conclude() {
 	if e.err != nil {
 		e.outcome.Summary.Error = last.Reason
 	}
-	if r.saver.claimed || !r.origin.hasEarlierWork() {
+	if r.ownsFolder() {
 		s.SaveSummary(e.outcome.Summary, func(written status.Summary, err error) {
 			e.outcome.Summary, e.err = written, errors.Join(e.err, err)
 		})

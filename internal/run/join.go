@@ -72,7 +72,7 @@ func (r *Run) rememberPeers() {
 // rememberNames saves which worker has which name, so that each keeps its row after a restart.
 func (r *Run) rememberNames(names []byte) {
 	r.saver.names = names
-	if names != nil && (r.saver.claimed || !r.origin.hasEarlierWork()) {
+	if names != nil && r.ownsFolder() {
 		r.config.Store.Write(rundir.Names, names)
 	}
 }

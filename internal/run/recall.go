@@ -42,7 +42,7 @@ func (r *Run) eventsFile() []byte {
 // saveEvents writes the events now. Only a command makes it do so in a folder that holds
 // earlier work, before the run has any of its own.
 func (r *Run) saveEvents(commanded bool) {
-	if r.saver.claimed || !r.origin.hasEarlierWork() || commanded && !r.origin.replaces {
+	if r.ownsFolder() || commanded && !r.origin.replaces {
 		r.journal.unsaved, r.saver.eventsAt = false, r.clock.Now()
 		r.config.Store.Write(rundir.Events, r.eventsFile())
 	}

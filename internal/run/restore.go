@@ -34,9 +34,11 @@ type origin struct {
 	supplier *member // the worker that is sending a new model
 }
 
-// hasEarlierWork reports whether the folder held anything that must outlive a run that
-// fails to take a step.
-func (o origin) hasEarlierWork() bool { return o.summary.Steps > 0 || o.replaces }
+// ownsFolder reports whether the run may write in its folder. Earlier work there must outlive
+// a run that fails to take a step.
+func (r *Run) ownsFolder() bool {
+	return r.saver.claimed || r.origin.summary.Steps == 0 && !r.origin.replaces
+}
 
 // restore resumes from the folder's newest checkpoint, or else starts the job.
 func (r *Run) restore() error {
