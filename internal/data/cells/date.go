@@ -14,8 +14,10 @@ const (
 	MonthFirst
 )
 
+const compactDate = "20060102"
+
 var (
-	plainDates = []string{"2006-1-2", "2-Jan-2006", "2-January-2006", "Jan-2-2006", "January-2-2006", "2-Jan-06", "2006-Jan-2", "2006-1", "Jan-2006", "January-2006"}
+	plainDates = []string{"2006-1-2", "2-Jan-2006", "2-January-2006", "Jan-2-2006", "January-2-2006", "2-Jan-06", "2006-Jan-2", "2006-1", "Jan-2006", "January-2006", compactDate}
 	orderDates = map[Order][]string{DayFirst: {"2-1-2006", "2-1-06"}, MonthFirst: {"1-2-2006", "1-2-06"}}
 	clocks     = []string{"15:04:05", "15:04", "15:04:05Z07:00", "15:04Z07:00", "15:04:05Z0700", "15:04:05Z07", "3:04:05PM", "3:04PM", "15:04:05UTC"}
 
@@ -53,6 +55,15 @@ func Date(cell string, prefer Order) (date time.Time, fits Order) {
 		}
 	}
 	return date, fits
+}
+
+// IsCompactDate reports whether a number such as 20240131 is a date of these centuries.
+func IsCompactDate(cell string) bool {
+	if len(cell) != len(compactDate) || cell < "1800" || cell > "2200" {
+		return false
+	}
+	_, err := time.Parse(compactDate, cell)
+	return err == nil
 }
 
 func parseAny(layouts []string, text string) (time.Time, bool) {

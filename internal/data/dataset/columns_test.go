@@ -55,6 +55,8 @@ func TestKindsOfColumn(t *testing.T) {
 		"shop_id":  {func(i int) string { return pick(i, "17", "4", "90") }, schema.Category, 3, "3 categories"},
 		"fired":    {func(i int) string { return fmt.Sprintf("%d/%d/2024", i%28+1, i%12+1) }, schema.Date, 6, "a date"},
 		"doubtful": {func(i int) string { return fmt.Sprintf("%d/2/2024 13:%02d", i%12+1, i%60) }, schema.Date, 8, "NAME=date-dmy"},
+		"sold":     {func(i int) string { return fmt.Sprintf("19%d%02d%02d", 50+i/3, i%12+1, i%28+1) }, schema.Date, 6, "a date"},
+		"cents":    {func(i int) string { return fmt.Sprint(19_500_101 + noise(i, 500_000)) }, schema.Number, 1, "a number"},
 		"n":        {func(i int) string { return fmt.Sprint(i + 1) }, schema.Ignored, 0, "numbers the rows"},
 		"UserID":   {func(i int) string { return fmt.Sprint(noise(i, 1e6)) }, schema.Ignored, 0, "identifiers"},
 		"name":     {func(i int) string { return fmt.Sprintf(`"Pot, no. %d"`, noise(i, 1000)) }, schema.Ignored, 0, "free text"},
@@ -106,6 +108,61 @@ func TestLayoutsOfWords(t *testing.T) {
 	if d := open(t, Options{Path: write(t, "a.csv", sparse), Table: true, Whole: true}); d.Eval.Len() != 21 || d.Label != "label" {
 		t.Errorf("with gaps in its first row, a table has %d rows and the label %q", d.Eval.Len(), d.Label)
 	}
+}
+
+func TestNumbersThatNameColumns(t *testing.T) {
+	row := func(i int) string {
+		return fmt.Sprint(pick(i, "north", "south"), ",", noise(i, 90), ",", noise(i+100, 90), ",", noise(i+200, 90), ",", noise(i+300, 90), ".5")
+	}
+	want := open(t, Options{Path: write(t, "a.csv", tableOf("site,a,b,c,d", 40, row)), Table: true, Label: "d"})
+	for _, header := range []string{"site,1990,2000,2005,2006", "Yields\nsite,2024,2023,2022,2021", "site,900,903.3,906.7,910", "site,4000,3998,3996,3994"} {
+		label := header[strings.LastIndex(header, ",")+1:]
+		d := open(t, Options{Path: write(t, "a.csv", tableOf(header, 40, row)), Table: true, Label: label})
+		if d.Label != label || d.Fingerprint != want.Fingerprint {
+			t.Errorf("under %q, the label is %q, and there are %d training rows", header, d.Label, d.Train.Len())
+		}
+		notes(t, d, "taken as the names of columns")
+	}
+}
+
+func TestNumbersInStepAreNotAlwaysAHeader(t *testing.T) {
+	for first, row := range map[string]func(i int) string{
+		"1990,1995,a": func(i int) string {
+			return fmt.Sprint(1900+noise(i, 50), ",", 1950+noise(i, 70), ",", pick(i, "a", "b"))
+		},
+		"1,2,3,4,a": func(i int) string { return fmt.Sprint(2+i%4, ",", 3+i%3, ",", 4+i%2, ",5,", pick(i, "a", "b")) },
+		"1,2,3,4,b": func(i int) string {
+			return fmt.Sprint(100+i, ",", 200+2*i, ",", 300+3*i, ",", 400+4*i, ",", pick(i, "a", "b"))
+		},
+	} {
+		o := Options{Path: write(t, "a.csv", tableOf(first, 30, row)), Table: true, Whole: true, Label: fmt.Sprint(strings.Count(first, ",") + 1)}
+		if d := open(t, o); d.Eval.Len() != 31 {
+			t.Errorf("%d of 31 rows are read when the first is %s", d.Eval.Len(), first)
+		}
+	}
+}
+
+func TestTheSuggestedFlagNamesItsOwnColumn(t *testing.T) {
+	content := tableOf("0,1,2,3", 20, func(i int) string { return fmt.Sprint(noise(i, 5), ",", pick(i, "a", "b"), ",", i%3, ",", i%2) })
+	o := Options{Path: write(t, "a.csv", content), Table: true, Label: "3"}
+	notes(t, open(t, o), "--columns 0=category")
+	o.Kinds = []string{"0=category"}
+	if got := kinds(open(t, o)); got != "category category number label" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestNamesInSingleQuotes(t *testing.T) {
+	half := tableOf("'age'\t'vote'", 15, func(i int) string { return fmt.Sprint(20+noise(i, 60), "\t", i%2) })
+	d := open(t, Options{Path: write(t, "a.csv", half+half), Table: true, Whole: true, Label: "vote"})
+	if d.Label != "vote" || d.Schema[0].Name != "age" || d.Eval.Len() != 30 {
+		t.Errorf("got %d rows of %+v", d.Eval.Len(), d.Schema)
+	}
+}
+
+func TestALongNameIsShownAsCut(t *testing.T) {
+	content := tableOf("How satisfied were you with the kiln?,label", 20, func(i int) string { return fmt.Sprint(i%5, ",", i%2) })
+	notes(t, open(t, Options{Path: write(t, "a.csv", content), Table: true}), "How satisfied were you with... ")
 }
 
 func TestTask(t *testing.T) {

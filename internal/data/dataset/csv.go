@@ -83,7 +83,7 @@ func readSheet(r *bufio.Reader, label string, v1 bool) (*sheet, error) {
 func (s *sheet) eachDataRow(r *bufio.Reader, use func(sheetRow) error) error {
 	return eachRow(r, s.Delimiter, func(row sheetRow) error {
 		row.cells[0] = strings.TrimPrefix(row.cells[0], "\uFEFF")
-		if row.line < s.first || slices.Equal(row.cells, s.header) || row.cells[0] == "" && row.filled() == 0 {
+		if row.line < s.first || slices.Equal(row.cells, s.written) || row.cells[0] == "" && row.filled() == 0 {
 			return nil
 		}
 		return use(row)

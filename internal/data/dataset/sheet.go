@@ -25,6 +25,7 @@ type sheet struct {
 	sample  []sheetRow // rows of data
 	first   int        // the line where the data begins
 	header  []string   // nil if there is none
+	written []string   // the header as the file spells it
 	titles  int        // other rows above the data
 	columns []int      // the cells that are in use; a spreadsheet may have empty margins
 	numeric []bool     // by cell
@@ -92,8 +93,10 @@ func newSheet(head []byte, label string, v1 bool) *sheet {
 	if s.titles > 0 {
 		s.notef("the data begins on line %d, and text above it is skipped", s.first)
 	}
+	s.written = s.header
 	if !v1 {
 		s.alignHeader()
+		s.unquoteHeader()
 	}
 	s.findColumns()
 	for _, row := range s.sample {

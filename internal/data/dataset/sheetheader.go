@@ -20,7 +20,9 @@ func (s *sheet) findHeader(width int, label string) {
 		if !s.v1 && header.filled() >= width && row.filled() < header.filled() && row.width >= len(header.cells) {
 			break // Under a full header, a row with gaps is data.
 		}
-		if isShortData || wide && !s.namesColumns(row, label) {
+		if !s.v1 && wide && row.filled() > header.filled() && s.beginsWithScale() {
+			s.notef("the numbers on line %d are taken as the names of columns", row.line)
+		} else if isShortData || wide && !s.namesColumns(row, label) {
 			break
 		}
 		if wide && row.filled() >= header.filled() {
@@ -64,6 +66,20 @@ func (s *sheet) alignHeader() {
 	if s.header != nil && s.header[0] != "" && len(s.sample) > 2 && !slices.ContainsFunc(s.sample, func(row sheetRow) bool { return !isLonger(row) }) {
 		s.header = slices.Insert(slices.Clone(s.header), 0, "")
 	}
+}
+
+// unquoteHeader takes off single quotes that every name has. They mean nothing in CSV.
+func (s *sheet) unquoteHeader() {
+	names := slices.Clone(s.header)
+	for i, name := range names {
+		inner, opens := strings.CutPrefix(name, "'")
+		inner, closes := strings.CutSuffix(inner, "'")
+		if name != "" && !(opens && closes) {
+			return
+		}
+		names[i] = inner
+	}
+	s.header = names
 }
 
 func (s *sheet) namesColumns(row sheetRow, label string) bool {

@@ -101,14 +101,14 @@ func (p *Profile) slipAllowance() int {
 func (p *Profile) guess(w wordSorts, namedAsID, firstOfNoHeader bool) (kind Kind, why string) {
 	const fewValues, fewSpellings = 12, 5
 	filled, slips := p.numbers+p.dates+p.words-w.missing, p.slipAllowance()
-	numbers := p.numbers + w.withUnit
+	numbers, dates := p.numbers+w.withUnit, p.dates+p.compactDates
 	hasFewValues := (p.numbers == 0 || p.values != nil) && len(p.values)+len(p.spellings) <= fewValues
 	switch {
 	case p.numbers+p.dates+p.words == 0:
 		return Ignored, "it is empty"
 	case w.booleans > 0 && filled-w.booleans-p.values[0]-p.values[1] == 0:
 		return Boolean, ""
-	case p.dates > 0 && filled-p.dates <= max(slips, filled/10):
+	case dates > 0 && filled-dates <= max(slips, filled/10):
 		return Date, ""
 	case numbers > 0 && (filled-numbers <= slips || !hasFewValues && numbers > filled/2 && (w.otherSpellings <= fewSpellings || filled-numbers <= filled/10)):
 		return p.guessNumbers(namedAsID, firstOfNoHeader)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"text/tabwriter"
+	"unicode/utf8"
 )
 
 // Describe returns a table of each column, how it was read, and the flag that changes that.
@@ -74,11 +75,16 @@ func (s Schema) shown(i int) string {
 	if s[i].Name == "" {
 		return strconv.Itoa(i + 1)
 	}
-	quoted := fmt.Sprintf("%.30q", s[i].Name)
+	const longest = 30
+	name := s[i].Name
+	if utf8.RuneCountInString(name) > longest {
+		name = fmt.Sprintf("%.*s...", longest-len("..."), name)
+	}
+	quoted := strconv.Quote(name)
 	return quoted[1 : len(quoted)-1]
 }
 
-var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\pL[\pL\d_.-]{0,29}$`) })
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\d][\pL\d_.-]{0,29}$`) })
 
 // argument gives a column by its number where a shell or the flag would take its name apart.
 func (s Schema) argument(i int, choice string) string {

@@ -36,6 +36,7 @@ type Profile struct {
 	onlyDay, onlyMonth int   // These count the dates that have only one reading.
 	ambiguous          Place // It is the first date with two.
 	hasTime            bool
+	compactDates       int // These are counted among the numbers too.
 
 	spellings map[string]*word // These are the first maxWords, by their exact spelling.
 	unlisted  int              // The cells of other words.
@@ -66,6 +67,9 @@ func (p *Profile) Add(text string, line int, notation *cells.Notation) {
 	// A number with two readings may be settled by a later cell, or else is refused as it is encoded.
 	if x, err := notation.Amount(text); !errors.Is(err, cells.ErrNotNumber) {
 		p.addNumber(x, Place{text, line})
+		if cells.IsCompactDate(text) {
+			p.compactDates++
+		}
 		return
 	}
 	if len(p.spellings) < maxWords || p.dates > 0 {
