@@ -81,7 +81,7 @@ func (j *Job) Report(w io.Writer, dir string, log zerolog.Logger) {
 		log.Warn().Msgf("the model is saved, but cannot be scored here: %v", err)
 		return
 	}
-	fmt.Fprintf(w, "\nOn the %d held-out %ss, %s has:\n%v\n", s.Rows, s.Noun, dir, s)
+	fmt.Fprintf(w, "\nOn the %d held-out %ss, %s has:\n%v\n\n", s.Rows, s.Noun, dir, s)
 }
 
 // Confuses reports whether the job is a classifier with few enough classes for a confusion matrix.

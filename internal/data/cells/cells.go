@@ -3,6 +3,7 @@
 package cells
 
 import (
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -11,6 +12,18 @@ import (
 // Key is the same for names that differ in case, spacing or Unicode form.
 func Key(name string) string {
 	return strings.ToLower(strings.Join(strings.Fields(norm.NFKC.String(name)), " "))
+}
+
+// Shown returns a name with anything that would disturb a terminal escaped. One of more
+// letters loses its middle, since names that begin alike mostly end differently.
+func Shown(name string, letters int) string {
+	const gap = "..."
+	if runes := []rune(name); len(runes) > letters {
+		end := (letters - len(gap)) / 2
+		name = string(runes[:letters-len(gap)-end]) + gap + string(runes[len(runes)-end:])
+	}
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
 }
 
 // longestMark is the length of the longest word that IsMissing, MayBeMissing or Boolean knows.

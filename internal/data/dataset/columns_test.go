@@ -162,7 +162,7 @@ func TestNamesInSingleQuotes(t *testing.T) {
 
 func TestALongNameIsShownAsCut(t *testing.T) {
 	content := tableOf("How satisfied were you with the kiln?,label", 20, func(i int) string { return fmt.Sprint(i%5, ",", i%2) })
-	notes(t, open(t, Options{Path: write(t, "a.csv", content), Table: true}), "How satisfied were you with... ")
+	notes(t, open(t, Options{Path: write(t, "a.csv", content), Table: true}), "How satisfied ...ith the kiln? ")
 }
 
 func TestTask(t *testing.T) {

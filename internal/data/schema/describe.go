@@ -7,7 +7,8 @@ import (
 	"strings"
 	"sync"
 	"text/tabwriter"
-	"unicode/utf8"
+
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 // Describe returns a table of each column, how it was read, and the flag that changes that.
@@ -70,18 +71,12 @@ func (c Column) otherChoice() string {
 	return "ignore"
 }
 
-// shown returns a column's name, with anything that would disturb a terminal escaped.
+// shown returns a column's name, or its number from 1 if it has none.
 func (s Schema) shown(i int) string {
 	if s[i].Name == "" {
 		return strconv.Itoa(i + 1)
 	}
-	const longest = 30
-	name := s[i].Name
-	if utf8.RuneCountInString(name) > longest {
-		name = fmt.Sprintf("%.*s...", longest-len("..."), name)
-	}
-	quoted := strconv.Quote(name)
-	return quoted[1 : len(quoted)-1]
+	return cells.Shown(s[i].Name, 30)
 }
 
 var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\d][\pL\d_.-]{0,29}$`) })

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/swarm/swarm/engine"
+	"github.com/swarm/swarm/internal/data/cells"
 )
 
 // MaxMatrix is the most classes for which a whole confusion matrix is given.
@@ -103,11 +105,8 @@ func (s *Score) String() string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// name returns a class's, short and with anything that would disturb a terminal escaped.
-func (s *Score) name(class, letters int) string {
-	quoted := fmt.Sprintf("%.*q", letters, s.Classes[class])
-	return quoted[1 : len(quoted)-1]
-}
+// name returns a class's, as a terminal may show it.
+func (s *Score) name(class int) string { return cells.Shown(s.Classes[class], 60) }
 
 func (s *Score) recallText(class int) string {
 	if s.Counts[class] == 0 {
@@ -116,13 +115,28 @@ func (s *Score) recallText(class int) string {
 	return fmt.Sprintf("%.1f%%", 100*float64(s.answers[[2]int{class, class}])/float64(s.Counts[class]))
 }
 
-func (s *Score) writeMatrix(table *tabwriter.Writer, matrix [][]int64) {
-	fmt.Fprintf(table, "  CLASS\t%sS\tRECALL\tPREDICTED:", strings.ToUpper(s.Noun))
+// headings returns those of a matrix's rows and columns. Where the names are too wide for the
+// columns, letters stand for them: many sets of names differ only in their ends.
+func (s *Score) headings() (rows, columns []string) {
+	const widest = 60
 	for class := range s.Classes {
-		fmt.Fprint(table, "\t", s.name(class, max(60/len(s.Classes), 6)))
+		rows = append(rows, s.name(class))
 	}
+	if utf8.RuneCountInString(strings.Join(rows, "")) <= widest {
+		return rows, rows
+	}
+	for class, name := range rows {
+		columns = append(columns, fmt.Sprintf("(%c)", 'a'+class))
+		rows[class] = columns[class] + " " + name
+	}
+	return rows, columns
+}
+
+func (s *Score) writeMatrix(table *tabwriter.Writer, matrix [][]int64) {
+	rows, columns := s.headings()
+	fmt.Fprintf(table, "  CLASS\t%sS\tRECALL\tPREDICTED:\t%s", strings.ToUpper(s.Noun), strings.Join(columns, "\t"))
 	for class, row := range matrix {
-		fmt.Fprintf(table, "\n  %s\t%d\t%s\t", s.name(class, 30), s.Counts[class], s.recallText(class))
+		fmt.Fprintf(table, "\n  %s\t%d\t%s\t", rows[class], s.Counts[class], s.recallText(class))
 		for _, n := range row {
 			fmt.Fprint(table, "\t", n)
 		}
@@ -136,12 +150,12 @@ func (s *Score) writeList(table *tabwriter.Writer) {
 	mistakes := map[int]string{}
 	for _, pair := range slices.SortedFunc(maps.Keys(s.answers), func(a, b [2]int) int { return cmp.Or(cmp.Compare(s.answers[a], s.answers[b]), b[1]-a[1]) }) {
 		if pair[0] != pair[1] {
-			mistakes[pair[0]] = fmt.Sprintf("%s (%d)", s.name(pair[1], 30), s.answers[pair])
+			mistakes[pair[0]] = fmt.Sprintf("%s (%d)", s.name(pair[1]), s.answers[pair])
 		}
 	}
 	fmt.Fprintf(table, "  CLASS\t%sS\tRECALL\tMOST OFTEN TAKEN FOR\n", strings.ToUpper(s.Noun))
 	for class := range min(len(s.Classes), most) {
-		fmt.Fprintf(table, "  %s\t%d\t%s\t%s\n", s.name(class, 30), s.Counts[class], s.recallText(class), cmp.Or(mistakes[class], "-"))
+		fmt.Fprintf(table, "  %s\t%d\t%s\t%s\n", s.name(class), s.Counts[class], s.recallText(class), cmp.Or(mistakes[class], "-"))
 	}
 	if len(s.Classes) > most {
 		fmt.Fprintf(table, "  and %d more, which swarm eval --json --by-class gives\n", len(s.Classes)-most)

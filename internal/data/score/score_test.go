@@ -26,6 +26,19 @@ func TestClassifier(t *testing.T) {
 	}
 }
 
+func TestClassesThatBeginAlikeAreToldApart(t *testing.T) {
+	s := New([]string{"Tomato leaf with early blight", "Tomato leaf with late blight", "Tomato leaf, healthy"})
+	s.AddBatch(engine.Batch{{Label: 0}}, []float32{0, 1, 0})
+	want := `
+  CLASS                               ROWS   RECALL   PREDICTED:   (a)   (b)   (c)
+  (a) Tomato leaf with early blight   1      0.0%                  0     1     0
+  (b) Tomato leaf with late blight    0      -                     0     0     0
+  (c) Tomato leaf, healthy            0      -                     0     0     0`
+	if got := s.String(); !strings.HasSuffix(got, want) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestManyClassesAreListed(t *testing.T) {
 	var classes []string
 	for i := range MaxMatrix + 1 {
