@@ -59,6 +59,8 @@ func TestReportInBrowser(t *testing.T) {
 	} {
 		expect(t, page, fmt.Sprintf("byId(%q).innerText", id), want)
 	}
+	expect(t, page, `["model.layers.12.mlp.up_proj.weight", "conv.0.bias", "linear.0.bias", "3.weight", "model.norm.weight"].map(tensorGroup)`,
+		"layer 12,conv 0,linear 0,layer 3,norm")
 	expect(t, page, `byId("rounds").describe(300, 30)`, "pi-1,step 747, 16 samples,download 20 ms")
 	expect(t, page, `byId("heat").describe(1, 1)`, "model.layers.0.part0.weight,slice 1 of 16")
 	expect(t, page, `(document.querySelectorAll("th button")[4].click(), byId("workers").firstChild.innerText.replace(/\s+/g, " "))`, "8 × 2 codec lowbit 33% 20%")

@@ -66,7 +66,8 @@ function drawCurves(canvas, { fromZero, format, empty = "No steps yet" }, series
     s.label(names[i], left - 8, y(level), "right");
   });
   for (const at of axes[axis].ticks(last, s.width / 90)) {
-    if (x(at) < s.width - 16) s.label(axes[axis].format(at), x(at), s.height - 7, "center");
+    const name = axes[axis].format(at);
+    if (x(at) + pen.measureText(name).width / 2 <= s.width) s.label(name, x(at), s.height - 7, "center");
   }
 
   const stroke = (points, width, alpha) => {

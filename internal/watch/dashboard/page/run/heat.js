@@ -10,8 +10,8 @@ function heatColors(stops) {
 
 // tensorGroup names the part of the model that a tensor belongs to.
 function tensorGroup(name) {
-  const layer = /(?:^|\.)(\d+)\./.exec(name);
-  return layer ? `layer ${layer[1]}` : name.replace(/^model\./, "").split(".")[0];
+  const [, stack = "layer", number] = /(?:^|(\w+?)s?\.)(\d+)\./.exec(name) ?? [];
+  return number ? `${stack} ${number}` : name.replace(/^model\./, "").split(".")[0];
 }
 
 // drawHeat runs the tensors from left to right, as the model does, and each one's slices downwards.
@@ -48,7 +48,7 @@ function drawHeat(run) {
     if (i > 0 && (across >= 5 || (first && across >= 1))) s.box("card", x, 0, first && across >= 5 ? 3 : 1, height);
     if (!first || x < free) return;
     const width = s.pen.measureText(group).width, room = (groups.lastIndexOf(group) + 1 - i) * across;
-    if (x + width > s.width || (width > room && !group.startsWith("layer "))) return;
+    if (x + width > s.width || (width > room && !/ \d+$/.test(group))) return;
     s.label(group, x + 2, s.height - 7, "left");
     free = x + width + 14;
   });
