@@ -53,6 +53,7 @@ func TestKindsOfColumn(t *testing.T) {
 		"colour":   {func(i int) string { return pick(min(i, 1)*(1+i%2), "yelolw", "yellow", "blue") }, schema.Category, 3, `"yelolw" on line 2 may be a slip for "yellow"`},
 		"doors":    {func(i int) string { return pick(i, "2", "4", "many") }, schema.Category, 3, "3 categories"},
 		"shop_id":  {func(i int) string { return pick(i, "17", "4", "90") }, schema.Category, 3, "3 categories"},
+		"ZIP code": {func(i int) string { return pick(i, "02139", "10001", "94110") }, schema.Category, 3, "3 categories"},
 		"fired":    {func(i int) string { return fmt.Sprintf("%d/%d/2024", i%28+1, i%12+1) }, schema.Date, 6, "a date"},
 		"doubtful": {func(i int) string { return fmt.Sprintf("%d/2/2024 13:%02d", i%12+1, i%60) }, schema.Date, 8, "NAME=date-dmy"},
 		"sold":     {func(i int) string { return fmt.Sprintf("19%d%02d%02d", 50+i/3, i%12+1, i%28+1) }, schema.Date, 6, "a date"},
@@ -107,6 +108,24 @@ func TestLayoutsOfWords(t *testing.T) {
 	sparse := "a,b,c,d,label\n,NA,NA,,x\n" + tableOf("", 20, func(i int) string { return fmt.Sprint("1,2,3,", i%3, ",", pick(i, "x", "y")) })
 	if d := open(t, Options{Path: write(t, "a.csv", sparse), Table: true, Whole: true}); d.Eval.Len() != 21 || d.Label != "label" {
 		t.Errorf("with gaps in its first row, a table has %d rows and the label %q", d.Eval.Len(), d.Label)
+	}
+}
+
+func TestTheNamesAreFoundAmongOtherRowsOfWords(t *testing.T) {
+	const names = "mass,height,width,price"
+	row := func(i int) string {
+		return fmt.Sprint(noise(i, 9), ",", noise(i+50, 9), ",", noise(i+99, 9), ",", noise(-i, 900), ".5")
+	}
+	for _, header := range []string{
+		names + "\ng,cm,cm,EUR", names + "\n(g),(cm),(mm),(EUR)", names + "\n,cm,cm,EUR", "pot,pot,pot,sale\n" + names,
+		"pot,,,sale\n" + names + "\ng,cm,mm,EUR", "Pots,by weight,spring,draft\n\n" + names,
+	} {
+		path := write(t, "a.csv", tableOf(header, 30, row))
+		for _, label := range []string{"price", "4"} {
+			if d := open(t, Options{Path: path, Table: true, Whole: true, Label: label}); d.Schema[0].Name != "mass" || d.Eval.Len() != 30 {
+				t.Errorf("under %q with the label %s, there are %d rows of %+v", header, label, d.Eval.Len(), d.Schema)
+			}
+		}
 	}
 }
 

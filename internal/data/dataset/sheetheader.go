@@ -25,7 +25,7 @@ func (s *sheet) findHeader(width int, label string) {
 		} else if isShortData || wide && !s.namesColumns(row, label) {
 			break
 		}
-		if wide && row.filled() >= header.filled() {
+		if wide && s.isBetterHeader(row, header, label) {
 			header = row
 		}
 	}
@@ -33,6 +33,24 @@ func (s *sheet) findHeader(width int, label string) {
 	if s.header != nil {
 		s.titles--
 	}
+}
+
+// isBetterHeader compares a row of words with one above it. Titles and the headings of groups come
+// before the names, and units after them. All three have fewer different cells, as a rule.
+func (s *sheet) isBetterHeader(row, above sheetRow, label string) bool {
+	const widestTitle = 2
+	hasLabel := func(r sheetRow) bool {
+		return label != "" && slices.ContainsFunc(r.cells, func(cell string) bool { return cells.Key(cell) == cells.Key(label) })
+	}
+	switch {
+	case s.v1:
+		return row.filled() >= above.filled()
+	case hasLabel(row) != hasLabel(above) && row.filled() >= above.filled():
+		return hasLabel(row)
+	case row.different() != above.different():
+		return row.different() > above.different()
+	}
+	return row.line > above.line+1 || above.filled() <= widestTitle
 }
 
 // findHeaderOfWords takes the first row as the header where numbers cannot tell: if it is

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -31,6 +32,11 @@ func (r sheetRow) count(match func(string) bool) (n int) {
 }
 
 func (r sheetRow) filled() int { return r.count(func(cell string) bool { return cell != "" }) }
+
+// different counts the filled cells, and those that repeat once.
+func (r sheetRow) different() int {
+	return sheetRow{cells: slices.Compact(slices.Sorted(slices.Values(r.cells)))}.filled()
+}
 
 // eachRow calls use with the rows that are not empty. Their cells are reused.
 func eachRow(r io.Reader, delimiter rune, use func(sheetRow) error) error {

@@ -24,6 +24,11 @@ var idName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i:^(|index|row|row ?names?|row ?number|unnamed: 0|#|no\.?|nr\.?|imageid|serial no\.?|.*code number)$|(^|[ _.-])(id|uuid)$|^id[ _.-])|[a-z]I[dD]$`)
 })
 
+// postcodeName matches the names of columns whose numbers stand for places.
+var postcodeName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(^|[ _.-])(zip|(zip|post|postal)[ _.-]?code)$`)
+})
+
 // Decide says how a column is read. choice is one of [Choices], or "" to go by the cells.
 func (p *Profile) Decide(name, choice string, isFirst, hasHeader bool) Decision {
 	d := Decision{Column: Column{Name: name}}
@@ -31,6 +36,9 @@ func (p *Profile) Decide(name, choice string, isFirst, hasHeader bool) Decision 
 	switch choice {
 	case "":
 		d.Kind, d.Why = p.guess(w, hasHeader && (name != "" || isFirst) && idName().MatchString(name), isFirst && !hasHeader)
+		if d.Kind == Number && p.hasFewCodes() && postcodeName().MatchString(name) {
+			d.Kind = Category
+		}
 	case "date-dmy", "date-mdy":
 		d.Kind = Date
 	default:
@@ -148,12 +156,17 @@ func (p *Profile) guessNumbers(namedAsID, firstOfNoHeader bool) (kind Kind, why 
 	switch counts := 10*p.steps >= 9*(p.numbers-1) && p.rises == p.numbers-1; {
 	case counts && (namedAsID || enough && (p.first == 0 || p.first == 1)):
 		return Ignored, "it numbers the rows"
-	case namedAsID && p.values != nil && 2*len(p.values) <= p.numbers && len(p.values) > 1:
+	case namedAsID && p.hasFewCodes():
 		return Category, ""
 	case namedAsID, firstOfNoHeader && p.values == nil && !p.repeatsEarly && p.lowest[0].x >= longNumber && p.highest[0].x >= 100*longNumber:
 		return Ignored, "identifiers"
 	}
 	return Number, ""
+}
+
+// hasFewCodes reports whether the numbers are whole, and repeat enough to be categories.
+func (p *Profile) hasFewCodes() bool {
+	return !p.hasFractions && len(p.values) > 1 && 2*len(p.values) <= p.numbers
 }
 
 // CutChoice reads one value of --columns.
