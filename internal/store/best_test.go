@@ -11,7 +11,7 @@ import (
 func TestExportOfTheBestReportsAMissingFileUnlessThereIsNoBest(t *testing.T) {
 	s := claimed(t)
 	var failure error
-	s.Store.Failed = func(err error) { failure = err }
+	s.Failed = func(err error) { failure = err }
 	export := func() {
 		baseIsGone := func(string, string, [][]byte) error { return fs.ErrNotExist }
 		s.ExportBest("run", Exporter{Folders: []string{rundir.Model}, Export: baseIsGone}, func() {})

@@ -92,7 +92,7 @@ func (s *sheet) unquoteHeader() {
 	for i, name := range names {
 		inner, opens := strings.CutPrefix(name, "'")
 		inner, closes := strings.CutSuffix(inner, "'")
-		if name != "" && !(opens && closes) {
+		if name != "" && (!opens || !closes) {
 			return
 		}
 		names[i] = inner
