@@ -14,7 +14,7 @@ func Key(name string) string {
 	return strings.ToLower(strings.Join(strings.Fields(norm.NFKC.String(name)), " "))
 }
 
-// Shown returns a name with anything that would disturb a terminal escaped. One of more
+// Shown returns a name with anything that would disturb a terminal escaped. A name longer than
 // letters loses its middle, since names that begin alike mostly end differently.
 func Shown(name string, letters int) string {
 	const gap = "..."

@@ -96,7 +96,7 @@ func (t *table) namedLabel(s *sheet, label string) (int, error) {
 	if label == "" {
 		return -1, nil
 	}
-	if i := slices.IndexFunc(s.header, func(name string) bool { return cells.Key(name) == cells.Key(label) }); i >= 0 {
+	if i := indexOfName(s.header, label); i >= 0 {
 		return i, nil
 	}
 	// Data for a trained model may lack the label, or call it something else.

@@ -39,9 +39,7 @@ func (s *sheet) findHeader(width int, label string) {
 // before the names, and units after them. All three have fewer different cells, as a rule.
 func (s *sheet) isBetterHeader(row, above sheetRow, label string) bool {
 	const widestTitle = 2
-	hasLabel := func(r sheetRow) bool {
-		return label != "" && slices.ContainsFunc(r.cells, func(cell string) bool { return cells.Key(cell) == cells.Key(label) })
-	}
+	hasLabel := func(r sheetRow) bool { return label != "" && indexOfName(r.cells, label) >= 0 }
 	switch {
 	case s.v1:
 		return row.filled() >= above.filled()
@@ -51,6 +49,12 @@ func (s *sheet) isBetterHeader(row, above sheetRow, label string) bool {
 		return row.different() > above.different()
 	}
 	return row.line > above.line+1 || above.filled() <= widestTitle
+}
+
+// indexOfName returns the first of names that is name, whatever its letter case and spacing, or -1.
+func indexOfName(names []string, name string) int {
+	key := cells.Key(name)
+	return slices.IndexFunc(names, func(other string) bool { return cells.Key(other) == key })
 }
 
 // findHeaderOfWords takes the first row as the header where numbers cannot tell: if it is

@@ -33,7 +33,7 @@ func (r sheetRow) count(match func(string) bool) (n int) {
 
 func (r sheetRow) filled() int { return r.count(func(cell string) bool { return cell != "" }) }
 
-// different counts the filled cells, and those that repeat once.
+// different counts the distinct values among the filled cells.
 func (r sheetRow) different() int {
 	return sheetRow{cells: slices.Compact(slices.Sorted(slices.Values(r.cells)))}.filled()
 }
